@@ -1,0 +1,7 @@
+"""The `showrunner` command, which is also `manage.py`."""
+
+from django.core.management import execute_from_command_line
+
+
+def main() -> None:
+    execute_from_command_line()

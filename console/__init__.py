@@ -1,0 +1,1 @@
+"""The operator's view of the whole system: overview, health, metrics, alerts and API tokens."""

@@ -1,0 +1,1 @@
+"""What the apps share below their own logic. Not a Django app: it has no tables."""

@@ -1,0 +1,1 @@
+"""Moves partners' videos from SFTP to S3, whole and once."""

@@ -1,0 +1,1 @@
+"""Events that commit with the change they describe, and their delivery."""

@@ -1,0 +1,1 @@
+"""Invoices, payment attempts and the gateway."""

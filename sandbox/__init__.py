@@ -1,0 +1,1 @@
+"""Local servers, a stand-in gateway and demo data, all on 127.0.0.1."""

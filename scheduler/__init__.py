@@ -1,0 +1,1 @@
+"""Jobs and their runs: one run per slot, whatever dies."""

@@ -1,0 +1,1 @@
+"""The business records: customers, plans, subscriptions and videos."""

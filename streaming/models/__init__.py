@@ -1,0 +1,3 @@
+from streaming.models.videos import Video
+
+__all__ = ["Video"]
