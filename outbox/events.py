@@ -1,0 +1,60 @@
+"""Recording what happened, in the transaction that made it happen."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+
+from groundwork import clock
+from outbox.conf import setting
+from outbox.models import Event
+
+CONTENT_TYPE = "application/cloudevents+json"
+
+_depth = ContextVar("depth", default=0)
+
+
+def emit(type: str, subject: str, data: Any, *, key: str = "") -> Event:
+    """Record an event, which is delivered if and when the current transaction commits.
+
+    Hold the subject's row lock: that is what puts one subject's events in order.
+    """
+    id, time = uuid.uuid4(), clock.now()
+    return Event.objects.create(
+        id=id,
+        type=type,
+        subject_type=subject.partition("/")[0],
+        subject=subject,
+        time=time,
+        key=key,
+        payload={
+            "specversion": "1.0",
+            "id": str(id),
+            "source": setting("OUTBOX_SOURCE"),
+            "type": type,
+            "subject": subject,
+            "time": time.isoformat(timespec="microseconds"),
+            "depth": _depth.get(),
+            "datacontenttype": "application/json",
+            "data": json.loads(json.dumps(data, cls=DjangoJSONEncoder)),
+        },
+    )
+
+
+@contextmanager
+def caused_at(depth: int) -> Iterator[None]:
+    """Events emitted inside carry `depth`, by which a loop of events can be bounded."""
+    token = _depth.set(depth)
+    try:
+        yield
+    finally:
+        _depth.reset(token)
+
+
+def encode(event: Event) -> bytes:
+    """The event on the wire, in CloudEvents' structured JSON mode."""
+    return json.dumps(event.payload, separators=(",", ":"), ensure_ascii=False).encode()

@@ -1,0 +1,71 @@
+from django.db import models
+
+from outbox.models.events import Event
+from outbox.models.subscribers import Subscriber
+
+
+class Delivery(models.Model):
+    """An event that is owed to a subscriber. The row is deleted once the event has arrived."""
+
+    subscriber = models.ForeignKey(
+        Subscriber, models.CASCADE, related_name="deliveries", db_index=False
+    )
+    event = models.ForeignKey(Event, models.DO_NOTHING, related_name="deliveries")
+    subject = models.CharField(max_length=255)
+    attempts = models.PositiveIntegerField(db_default=0)
+    retry_at = models.DateTimeField("next try", null=True, blank=True)
+    error = models.TextField(blank=True, db_default="")
+
+    class Meta:
+        default_permissions = ["view"]
+        verbose_name = "pending delivery"
+        verbose_name_plural = "pending deliveries"
+        constraints = [
+            # Its index also gives a subscriber's backlog in order.
+            models.UniqueConstraint(fields=["subscriber", "event"], name="outbox_owed_once")
+        ]
+        indexes = [
+            # The failed deliveries that hold back the rest of their subject.
+            models.Index(
+                fields=["subscriber", "subject"],
+                condition=models.Q(retry_at__isnull=False),
+                name="outbox_delivery_failed",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.event} to {self.subscriber}"
+
+
+class DeadLetter(models.Model):
+    """A delivery with no retries left. It keeps its event until it is retried or dismissed."""
+
+    subscriber = models.ForeignKey(
+        Subscriber, models.CASCADE, related_name="dead_letters", db_index=False
+    )
+    event = models.ForeignKey(Event, models.DO_NOTHING, related_name="dead_letters")
+    attempts = models.PositiveIntegerField()
+    error = models.TextField()
+    failed_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ["view", "change"]
+        constraints = [
+            models.UniqueConstraint(fields=["subscriber", "event"], name="outbox_dead_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.event} to {self.subscriber}"
+
+
+class Summons(models.Model):
+    """At most one row: a message that calls a worker to deliver is on its way."""
+
+    id = models.BooleanField(primary_key=True, default=True)
+    sent_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"Summons of {self.sent_at}"
