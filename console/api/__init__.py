@@ -1,0 +1,1 @@
+"""The REST API: every app's router, behind one authentication and one error shape."""

@@ -1,0 +1,3 @@
+from console.models.api import IdempotencyKey, Token
+
+__all__ = ["IdempotencyKey", "Token"]

@@ -1,0 +1,51 @@
+"""What every admin page is built from.
+
+@register(Job)
+class JobAdmin(ModelAdmin):
+    list_display = ["name", "status", "due"]
+    search_fields = ["name__startswith"]  # only lookups that an index serves
+    actions = ["pause"]  # in the list, on ticked rows or on the whole filter
+    actions_detail = ["pause"]  # the same method as a button on the row's page
+
+    def status(self, job: Job) -> str:
+        return badge("paused", "warning") if job.paused else badge("active", "success")
+
+    def due(self, job: Job) -> str:
+        return relative(job.next_run_at)
+
+    @action("Pause", "scheduler.pause_job", icon="pause", when=lambda job: not job.paused)
+    def pause(self, request: HttpRequest, jobs: QuerySet[Job]) -> str:
+        return f"Paused {counted(pause(jobs, by=actor(request)), 'job')}."
+"""
+
+from groundwork.admin.actions import action, actor
+from groundwork.admin.counts import bounded_count
+from groundwork.admin.display import (
+    Tone,
+    badge,
+    counted,
+    duration,
+    link,
+    list_url,
+    preformatted,
+    relative,
+)
+from groundwork.admin.pages import ModelAdmin, ReadOnlyAdmin, ReadOnlyInline, register
+
+__all__ = [
+    "ModelAdmin",
+    "ReadOnlyAdmin",
+    "ReadOnlyInline",
+    "Tone",
+    "action",
+    "actor",
+    "badge",
+    "bounded_count",
+    "counted",
+    "duration",
+    "link",
+    "list_url",
+    "preformatted",
+    "register",
+    "relative",
+]
