@@ -21,7 +21,7 @@ def bounded_count(rows: QuerySet[Any], limit: int = LIMIT) -> int:
     return AtLeast(limit) if found > limit else found
 
 
-class BoundedPaginator(Paginator[Any]):
+class BoundedPaginator(Paginator):  # type: ignore[type-arg]
     """Counts `LIMIT` rows past the page being read, so every page can still be reached."""
 
     reading = 1
