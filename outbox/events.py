@@ -8,11 +8,14 @@ from contextvars import ContextVar
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db import connection
 
 from groundwork import clock
 from outbox.conf import setting
 from outbox.models import Event
 
+# Notified, by a trigger, when an event commits.
+CHANNEL = "outbox"
 CONTENT_TYPE = "application/cloudevents+json"
 
 _depth = ContextVar("depth", default=0)
@@ -58,3 +61,9 @@ def caused_at(depth: int) -> Iterator[None]:
 def encode(event: Event) -> bytes:
     """The event on the wire, in CloudEvents' structured JSON mode."""
     return json.dumps(event.payload, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def wake_relay() -> None:
+    """Have beat look for work as soon as the current transaction commits."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"NOTIFY {CHANNEL}")

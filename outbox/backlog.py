@@ -1,0 +1,132 @@
+"""What is ready to be delivered, and the record of how that went."""
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from groundwork import clock
+from outbox.conf import setting
+from outbox.kinds import KINDS, Receipt
+from outbox.models import DeadLetter, Delivery, Event, Subscriber
+
+logger = logging.getLogger(__name__)
+
+# The longest waits, in seconds: of one event, of a whole subscriber, and at a receiver's request.
+MAX_RETRY_DELAY = 600
+MAX_PAUSE = 60
+MAX_RETRY_AFTER = 3600
+
+# A subscriber's deliveries in order, less the subjects that wait for a retry. OFFSET 0 keeps the
+# check an index probe, whatever the statistics say of a table that fills and empties so fast.
+READY = """
+SELECT event_id FROM outbox_delivery delivery
+WHERE subscriber_id = {subscriber} AND NOT EXISTS (
+    SELECT FROM outbox_delivery failed
+    WHERE failed.subscriber_id = delivery.subscriber_id AND failed.subject = delivery.subject
+        AND failed.retry_at > statement_timestamp()
+    OFFSET 0
+)
+ORDER BY event_id
+"""
+
+# Hops along the index from one subscriber to the next, so neither idle subscribers nor the
+# length of a backlog add to the cost.
+OWED = """
+WITH RECURSIVE owed(id) AS (
+    SELECT min(subscriber_id) FROM outbox_delivery
+    UNION ALL
+    SELECT (SELECT min(subscriber_id) FROM outbox_delivery WHERE subscriber_id > owed.id)
+    FROM owed WHERE id IS NOT NULL
+)
+SELECT id FROM owed
+"""
+
+DUE = f"""
+SELECT subscriber.id
+FROM outbox_subscriber subscriber, LATERAL ({READY.format(subscriber="subscriber.id")} LIMIT 1) head
+WHERE subscriber.id = ANY(ARRAY({OWED})) AND kind = ANY(%s) AND NOT paused
+    AND coalesce(greatest(not_before, leased_until) <= statement_timestamp(), true)
+"""
+
+BATCH = f"""
+SELECT * FROM outbox_event
+WHERE serial = ANY(ARRAY({READY.format(subscriber="%s")} LIMIT %s))
+ORDER BY serial
+"""
+
+
+def due(*, transactional: bool) -> list[int]:
+    """The ids of the subscribers that have something ready and may be served now."""
+    kinds = [name for name, kind in KINDS.items() if kind.transactional == transactional]
+    with connection.cursor() as cursor:
+        cursor.execute(DUE, [kinds])
+        return [row[0] for row in cursor.fetchall()]
+
+
+def lock_if_free(ids: Iterable[int]) -> QuerySet[Subscriber]:
+    """Those of the due subscribers that nobody else has served or taken in the meantime."""
+    return Subscriber.objects.select_for_update(skip_locked=True, no_key=True).filter(
+        Q(leased_until=None) | Q(leased_until__lte=Now()),
+        Q(not_before=None) | Q(not_before__lte=Now()),
+        pk__in=ids,
+        paused=False,
+    )
+
+
+def next_batch(subscriber: Subscriber) -> list[Event]:
+    return list(Event.objects.raw(BATCH, [subscriber.pk, KINDS[subscriber.kind].batch_size]))
+
+
+def record(subscriber: Subscriber, receipt: Receipt) -> None:
+    """Store the outcome of a batch and free the subscriber, whose row the caller has locked."""
+    now = clock.now()
+    if receipt.delivered:
+        subscriber.deliveries.filter(event__in=[event.pk for event in receipt.delivered]).delete()
+        subscriber.failures, subscriber.last_delivered_at = 0, now
+    for event, error in receipt.failed.items():
+        _record_failure(subscriber, event, error, now)
+    subscriber.not_before = None
+    if receipt.failed:
+        # One event that keeps failing holds back only its subject. Several in a row mean that
+        # the receiver is in trouble, and it is left alone.
+        pause = backoff(subscriber.failures - 1, MAX_PAUSE)
+        asked = timedelta(seconds=min(receipt.retry_after, MAX_RETRY_AFTER))
+        subscriber.not_before = now + max(pause, asked)
+    subscriber.lease, subscriber.leased_until = None, now
+    subscriber.save(
+        update_fields=[
+            *("failures", "last_error", "last_delivered_at"),
+            *("not_before", "lease", "leased_until"),
+        ]
+    )
+
+
+def _record_failure(subscriber: Subscriber, event: Event, error: str, now: datetime) -> None:
+    delivery = subscriber.deliveries.get(event=event)
+    attempts = delivery.attempts + 1
+    subscriber.last_error = error
+    if attempts == 1:
+        subscriber.failures += 1
+    if attempts <= subscriber.retries:
+        logger.warning("Event %s did not reach %s: %s", event.id, subscriber, error)
+        Delivery.objects.filter(pk=delivery.pk).update(
+            attempts=attempts, error=error, retry_at=now + backoff(attempts, MAX_RETRY_DELAY)
+        )
+        return
+    logger.error("Event %s for %s is a dead letter: %s", event.id, subscriber, error)
+    delivery.delete()
+    DeadLetter.objects.update_or_create(
+        subscriber=subscriber,
+        event=event,
+        defaults={"attempts": attempts, "error": error, "failed_at": now},
+    )
+
+
+def backoff(failures: int, limit: float) -> timedelta:
+    if failures < 1:
+        return timedelta(0)
+    return timedelta(seconds=min(setting("OUTBOX_RETRY_DELAY") * 2 ** min(failures - 1, 30), limit))

@@ -1,0 +1,86 @@
+"""A worker's part in delivery: lease a subscriber, send it a batch, record the outcome.
+
+Each batch is sent from a thread of its own, so any number of stalled receivers tie up one worker
+process and delay nobody. Only the calling thread uses the database.
+"""
+
+import logging
+import time
+import uuid
+from collections.abc import Collection
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+
+from outbox import backlog, kinds
+from outbox.conf import setting
+from outbox.events import wake_relay
+from outbox.kinds import Receipt
+from outbox.models import Event, Subscriber
+
+logger = logging.getLogger(__name__)
+
+MAX_IN_FLIGHT = 64
+# Seconds after which no new batch is begun, so that the process is free for other tasks.
+SHIFT = 5.0
+# Seconds between looks for further subscribers while a batch is out.
+POLL = 0.1
+
+
+def work() -> None:
+    """Deliver until nothing is ready, or the shift is over."""
+    lease = uuid.uuid4()
+    started = renewed = time.monotonic()
+    in_flight: dict[Future[Receipt], int] = {}
+    with ThreadPoolExecutor(MAX_IN_FLIGHT, "courier") as pool:
+        while True:
+            if time.monotonic() < started + SHIFT:
+                for subscriber in claim(lease, busy=in_flight.values()):
+                    batch = backlog.next_batch(subscriber)
+                    in_flight[pool.submit(send, subscriber, batch)] = subscriber.pk
+            if not in_flight:
+                return
+            for future in wait(in_flight, POLL, FIRST_COMPLETED).done:
+                finish(in_flight.pop(future), lease, future.result())
+                if time.monotonic() >= started + SHIFT:
+                    wake_relay()
+            if time.monotonic() > renewed + setting("OUTBOX_LEASE") / 3:
+                renewed = time.monotonic()
+                _extend(Subscriber.objects.filter(pk__in=in_flight.values(), lease=lease), lease)
+
+
+def claim(lease: uuid.UUID, busy: Collection[int] = ()) -> list[Subscriber]:
+    """Lease the due subscribers, those served longest ago first."""
+    if not (due := backlog.due(transactional=False)):
+        return []
+    with transaction.atomic():
+        free = backlog.lock_if_free(due).order_by(F("leased_until").asc(nulls_first=True))
+        # A busy one can look free: its lease lapsed in a freeze, or a replay took it away.
+        claimed = list(free.exclude(pk__in=busy)[: MAX_IN_FLIGHT - len(busy)])
+        _extend(Subscriber.objects.filter(pk__in=[each.pk for each in claimed]), lease)
+    return claimed
+
+
+def send(subscriber: Subscriber, events: list[Event]) -> Receipt:
+    receipt = Receipt()
+    try:
+        return kinds.get(subscriber.kind).send(subscriber, events) if events else receipt
+    except Exception as error:
+        receipt.fail(events[0], error)
+        return receipt
+
+
+@transaction.atomic
+def finish(subscriber_id: int, lease: uuid.UUID, receipt: Receipt) -> None:
+    held = Subscriber.objects.select_for_update(no_key=True).filter(pk=subscriber_id, lease=lease)
+    if subscriber := held.first():
+        backlog.record(subscriber, receipt)
+    else:
+        logger.info("The lease on subscriber %s was lost: a batch goes unrecorded", subscriber_id)
+
+
+def _extend(subscribers: QuerySet[Subscriber], lease: uuid.UUID) -> None:
+    subscribers.update(lease=lease, leased_until=Now() + timedelta(seconds=setting("OUTBOX_LEASE")))

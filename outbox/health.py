@@ -1,0 +1,45 @@
+"""Which subscribers need attention. Each test is one index probe for each subscriber."""
+
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Now
+
+from outbox.conf import setting
+from outbox.models import DeadLetter, Delivery, Event, Subscriber
+
+# Backlogs are counted up to here.
+COUNT_LIMIT = 10_000
+
+
+def annotated(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
+    """Subscribers with `oldest_owed` (that event's time, or None) and `is_failing`."""
+    owed = Delivery.objects.filter(subscriber=OuterRef("pk"))
+    return (Subscriber.objects.all() if subscribers is None else subscribers).annotate(
+        oldest_owed=Subquery(owed.order_by("event_id").values("event__time")[:1]),
+        is_failing=Exists(owed.filter(retry_at__isnull=False)),
+    )
+
+
+def behind(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
+    """Not paused, and owed an event older than OUTBOX_BEHIND_AFTER."""
+    limit = Now() - timedelta(seconds=setting("OUTBOX_BEHIND_AFTER"))
+    return annotated(subscribers).filter(**{"paused": False, "oldest_owed__lt": limit})
+
+
+def failing(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
+    """Not paused, with an event that has failed and will be tried again."""
+    return annotated(subscribers).filter(**{"paused": False, "is_failing": True})
+
+
+def dead_letters() -> QuerySet[DeadLetter]:
+    return DeadLetter.objects.all()
+
+
+def unrouted() -> QuerySet[Event]:
+    """Events that no beat has seen yet, oldest first."""
+    return Event.objects.filter(unrouted__isnull=False).order_by("serial")
+
+
+def owed(subscriber: Subscriber) -> int:
+    return subscriber.deliveries.all()[:COUNT_LIMIT].count()

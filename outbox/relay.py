@@ -1,0 +1,61 @@
+"""Beat's part in delivery: route what has committed, and get it moving."""
+
+import logging
+import time
+
+from celery import Celery
+from django.db import DataError, IntegrityError, connection, transaction
+
+from outbox import backlog, kinds, routing, subscribers, summons
+from outbox.events import CHANNEL, wake_relay
+
+__all__ = ["CHANNEL", "pump"]
+
+logger = logging.getLogger(__name__)
+
+# Seconds after which `pump` returns although there is more to do.
+TURN = 1.0
+
+ANY_WORK = """
+SELECT (SELECT min(event_id) FROM outbox_unrouted) IS NOT NULL,
+       (SELECT min(subscriber_id) FROM outbox_delivery) IS NOT NULL
+"""
+
+
+def pump(app: Celery) -> None:
+    """Call on each notification on CHANNEL, and once a second. Any number of processes may."""
+    subscribers.ensure_kafka()
+    deadline = time.monotonic() + TURN
+    while _step(app):
+        if time.monotonic() > deadline:
+            wake_relay()
+            return
+
+
+def _step(app: Celery) -> bool:
+    """Do one batch of everything, and say whether there may be more."""
+    with connection.cursor() as cursor:
+        cursor.execute(ANY_WORK)
+        unrouted, owed = cursor.fetchone()
+    if not (unrouted or owed):
+        return False
+    more = unrouted and routing.route() == routing.BATCH
+    for subscriber_id in backlog.due(transactional=True):
+        try:
+            more |= _deliver_here(subscriber_id)
+        except (DataError, IntegrityError):
+            logger.exception("Deliveries to subscriber %s could not be committed", subscriber_id)
+    if backlog.due(transactional=False):
+        summons.send(app)
+    return bool(more)
+
+
+@transaction.atomic
+def _deliver_here(subscriber_id: int) -> bool:
+    subscriber = backlog.lock_if_free([subscriber_id]).first()
+    if subscriber is None:
+        return False
+    kind, events = kinds.get(subscriber.kind), backlog.next_batch(subscriber)
+    receipt = kind.send(subscriber, events)
+    backlog.record(subscriber, receipt)
+    return len(events) == kind.batch_size or bool(receipt.failed)

@@ -1,0 +1,73 @@
+"""Subscribers that receive each event as a signed POST."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+
+from groundwork import sealing
+from groundwork.errors import Refused
+from outbox import addresses, http, signing
+from outbox.conf import setting
+from outbox.events import CONTENT_TYPE, encode
+from outbox.kinds import Kind, Receipt, by_subject
+from outbox.models import Event, Subscriber
+
+# Subjects that are sent side by side to one receiver.
+LANES = 4
+# Seconds after which a batch begins no further request, so that its progress is recorded.
+TURN = 2.0
+
+
+class Webhook(Kind):
+    name = "webhook"
+    signed = True
+    batch_size = 200
+
+    def check(self, target: str) -> None:
+        try:
+            addresses.check_url(target)
+        except Refused as error:
+            raise Refused(str(error), field="target") from None
+        if httpx.URL(target).userinfo:
+            raise Refused(
+                "A webhook's URL is shown in lists, so it cannot hold a user or a password. "
+                "Have the receiver check the signature.",
+                field="target",
+            )
+
+    def send(self, subscriber: Subscriber, events: list[Event]) -> Receipt:
+        receipt, secret = Receipt(), sealing.unseal(subscriber.sealed_secret)
+
+        def send_in_order(chain: list[Event]) -> None:
+            for event in chain:
+                if receipt.failed or (receipt.delivered and time.monotonic() > deadline):
+                    return
+                try:
+                    _post(client, subscriber.target, secret, event, receipt)
+                except Exception as error:
+                    receipt.fail(event, error)
+
+        deadline = time.monotonic() + TURN
+        with (
+            http.client(timeout=setting("OUTBOX_TIMEOUT")) as client,
+            ThreadPoolExecutor(LANES, "webhook") as lanes,
+        ):
+            list(lanes.map(send_in_order, by_subject(events)))
+        return receipt
+
+
+def _post(client: httpx.Client, url: str, secret: str, event: Event, receipt: Receipt) -> None:
+    body = encode(event)
+    headers = signing.headers(secret, str(event.id), body)
+    headers |= {"Content-Type": CONTENT_TYPE, "Accept-Encoding": "identity"}
+    with client.stream("POST", url, content=body, headers=headers) as response:
+        # A short answer is read to its end, which keeps the connection. A long one is dropped.
+        answer = next(response.iter_raw(4096), b"")
+    if response.is_success:
+        receipt.delivered.append(event)
+        return
+    if (wait := response.headers.get("Retry-After", "")).isdecimal():
+        receipt.retry_after = float(wait)
+    excerpt = " ".join(answer.decode(errors="replace").split())[:200]
+    receipt.fail(event, f"HTTP {response.status_code} {response.reason_phrase} {excerpt}".strip())
