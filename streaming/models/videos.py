@@ -1,21 +1,45 @@
 import uuid
 
+from django.contrib.postgres.indexes import HashIndex
 from django.db import models
-from django.db.models.functions import Now
+from django.db.models.functions import MD5, Now
 
 
 class Video(models.Model):
-    """One version of a partner's file, stored whole in S3."""
+    """One version of a partner's file, stored whole in S3. Its id is that of its transfer."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     partner = models.CharField(max_length=100)
-    path = models.TextField()
+    path = models.TextField(help_text="Below the partner's folder.")
     version = models.PositiveIntegerField(default=1)
     bucket = models.CharField(max_length=255)
     key = models.TextField()
     size = models.PositiveBigIntegerField()
     sha256 = models.CharField("SHA-256", max_length=64)
-    created_at = models.DateTimeField(db_default=Now())
+
+    # Empty where the file does not say, or where an operator released it unread.
+    duration = models.FloatField(null=True, blank=True, help_text="In seconds.")
+    width = models.PositiveIntegerField(null=True, blank=True)
+    height = models.PositiveIntegerField(null=True, blank=True)
+    video_codec = models.CharField(max_length=50, blank=True)
+    audio_codec = models.CharField(max_length=50, blank=True)
+
+    created_at = models.DateTimeField("stored at", db_default=Now())
+
+    class Meta:
+        constraints = [
+            # Hashed, because a path may be longer than a B-tree's entry.
+            models.UniqueConstraint("partner", MD5("path"), "version", name="video_version_once"),
+        ]
+        indexes = [
+            HashIndex(fields=["path"], name="video_versions_of_path"),
+            models.Index(fields=["created_at", "id"], name="video_newest"),
+            models.Index(fields=["partner", "created_at"], name="video_newest_of_partner"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.partner}: {self.path}"
+
+    def describe(self) -> dict[str, object]:
+        """The video as its event and `videos list` give it."""
+        return {field.name: getattr(self, field.name) for field in self._meta.fields}
