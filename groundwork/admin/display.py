@@ -11,6 +11,9 @@ from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.http import urlencode
+from django.utils.safestring import mark_safe
+
+from groundwork.admin.counts import AtLeast
 
 Tone: TypeAlias = Literal["success", "info", "warning", "danger", "neutral"]
 
@@ -20,7 +23,9 @@ UNITS = [("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)]
 
 def badge(text: object, tone: Tone = "neutral") -> str:
     """A state: success is done or healthy, info under way, warning held up, danger needs help."""
-    return render_to_string("unfold/helpers/label.html", {"text": text, "variant": tone})
+    html = render_to_string("unfold/helpers/label.html", {"text": text, "variant": tone})
+    # A read-only field would turn the template's line breaks into <br>.
+    return mark_safe(" ".join(html.split()))
 
 
 def duration(span: timedelta | float | None) -> str:
@@ -56,7 +61,8 @@ def relative(instant: datetime | None) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     """`1 job`, `2,500 jobs`."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    figure = str(number) if isinstance(number, AtLeast) else f"{number:,}"
+    return f"{figure} {noun if number == 1 else plural or noun + 's'}"
 
 
 def link(target: Model | str | None, text: object = None) -> str:

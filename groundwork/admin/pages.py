@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from django import forms
 from django.apps import apps
 from django.contrib import admin, messages
+from django.contrib.admin.checks import ModelAdminChecks
 from django.contrib.admin.utils import unquote
 from django.contrib.admin.views.main import PAGE_VAR
 from django.contrib.contenttypes.models import ContentType
@@ -42,6 +43,8 @@ class ModelAdmin(unfold.ModelAdmin):  # type: ignore[misc]
     told why; a form's `clean` is the better place, since it keeps what they typed.
     """
 
+    # Unfold's own checks look permissions up in the database, which `migrate` has yet to fill.
+    checks_class = ModelAdminChecks
     list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
