@@ -2,4 +2,44 @@
 
 from typing import Any
 
+from config.settings import base
+from config.settings.environment import env
+
+FLOWER_URL = env.str("FLOWER_URL", default="")
+ALERT_EMAILS = env.list("ALERT_EMAILS", default=[])
+# Separated by spaces, since an apprise URL may hold commas.
+ALERT_URLS = env.str("ALERT_URLS", default="").split()
+HEARTBEAT_URL = env.str("HEARTBEAT_URL", default="")
+
 CONSOLE_JOBS: list[dict[str, Any]] = []
+
+MIDDLEWARE = [*base.MIDDLEWARE, "console.middleware.guard"]
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024 * 1024
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+
+UNFOLD = {
+    "SITE_TITLE": "Showrunner",
+    "SITE_HEADER": "Showrunner",
+    "SITE_SYMBOL": "theaters",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "href": f"{base.STATIC_URL}console/icon.svg"}],
+    "SHOW_VIEW_ON_SITE": False,
+    "STYLES": [f"{base.STATIC_URL}console/console.css"],
+    "SIDEBAR": {"navigation": "console.navigation.sidebar"},
+    "COLORS": {
+        "primary": {
+            "50": "oklch(96.2% .018 272.314)",
+            "100": "oklch(93% .034 272.788)",
+            "200": "oklch(87% .065 274.039)",
+            "300": "oklch(78.5% .115 274.713)",
+            "400": "oklch(72% .15 276)",
+            "500": "oklch(67.3% .182 276.935)",
+            "600": "oklch(51.1% .262 276.966)",
+            "700": "oklch(45.7% .24 277.023)",
+            "800": "oklch(39.8% .195 277.366)",
+            "900": "oklch(35.9% .144 278.697)",
+            "950": "oklch(25.7% .09 281.288)",
+        }
+    },
+}

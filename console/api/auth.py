@@ -1,12 +1,20 @@
 """Who is calling: a token's user, or someone signed in to the admin."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+from ninja.errors import AuthenticationError
 from ninja.security import HttpBearer
 from ninja.utils import check_csrf
 
 from console import tokens
 from groundwork.api import Scope
+from groundwork.api.errors import explain
 
 
 class Token(HttpBearer):
@@ -29,3 +37,22 @@ class Token(HttpBearer):
 
 
 identify = Token()
+
+
+def signed_in(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Guard a plain view as the API is guarded. A browser is sent to the login page."""
+
+    @wraps(view)
+    @require_safe
+    def guarded(request: HttpRequest, **params: Any) -> HttpResponse:
+        try:
+            if caller := identify(request):
+                vars(request)["auth"] = caller
+                return view(request, **params)
+            if "text/html" in request.headers.get("Accept", ""):
+                return redirect_to_login(request.get_full_path())
+            raise AuthenticationError
+        except Exception as error:
+            return explain(request, error)
+
+    return guarded
