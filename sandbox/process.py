@@ -83,7 +83,9 @@ class Process:
         return self
 
     def start(self) -> Self:
-        self.launch()
+        return self.launch().wait_until_ready()
+
+    def wait_until_ready(self) -> Self:
         self._wait_until(self.ready, "become ready", START_SECONDS)
         return self
 

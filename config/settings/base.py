@@ -1,13 +1,47 @@
 """Django itself, set for production."""
 
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
 from config.settings.environment import env
+from sandbox.home import LOOPBACK
+
+env.require("DATABASE_URL", "REDIS_URL", "SECRET_KEY")
 
 SECRET_KEY = env.str("SECRET_KEY")
 SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])
 DEBUG = False
-ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
+
+ALLOWED_HOSTS = [
+    host.strip() for host in env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
+]
+_domains = [host.lstrip(".") for host in ALLOWED_HOSTS if "." in host and host not in LOOPBACK]
 # Where people reach the site: the base of every link in an email or an alert.
-SITE_URL = env.str("SITE_URL", default="http://127.0.0.1:8000").rstrip("/")
+SITE_URL = env.address(
+    "SITE_URL",
+    schemes=("https", "http"),
+    default=f"https://{_domains[0]}" if _domains else "http://127.0.0.1:8000",
+).rstrip("/")
+_site = urlsplit(SITE_URL)
+if "SITE_URL" in env and _site.hostname and _site.hostname not in ALLOWED_HOSTS:
+    ALLOWED_HOSTS.append(_site.hostname)
+
+# TLS ends at a proxy in front, which must set this header on every request.
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+SECURE_SSL_REDIRECT = True
+# A site whose own address is plain HTTP has nowhere to redirect to.
+SECURE_REDIRECT_EXEMPT = [r"^healthz/?$" if _site.scheme == "https" else ""]
+SECURE_HSTS_SECONDS = env.int("SECURE_HSTS_SECONDS", default=365 * 24 * 3600)
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+SECURE_HSTS_PRELOAD = True
+SESSION_COOKIE_SECURE = True
+CSRF_COOKIE_SECURE = True
+CSRF_TRUSTED_ORIGINS = [f"{_site.scheme}://{_site.netloc}"]
+
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
 
 INSTALLED_APPS = [
     "console",
@@ -35,6 +69,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "config.plain_http.allow_cookies",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -63,8 +98,9 @@ WSGI_APPLICATION = "config.wsgi.application"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
+_database = env.address("DATABASE_URL", schemes=("postgres", "postgresql"))
 DATABASES = {
-    "default": env.db_url("DATABASE_URL") | {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+    "default": env.db_url_config(_database) | {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 }
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
@@ -73,11 +109,12 @@ DATABASES["default"]["OPTIONS"] = {
 } | DATABASES["default"].get("OPTIONS", {})
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-REDIS_URL = env.str("REDIS_URL")
+REDIS_URL = env.address("REDIS_URL", schemes=("redis", "rediss", "unix"))
 
-TIME_ZONE = env.str("TIME_ZONE", default="UTC")
+TIME_ZONE = env.get_value("TIME_ZONE", cast=lambda name: ZoneInfo(name).key, default="UTC")
 USE_TZ = True
 
-vars().update(env.email_url("EMAIL_URL", default="smtp://127.0.0.1:25"))
+_email = env.address("EMAIL_URL", schemes=env.EMAIL_SCHEMES, default="smtp://127.0.0.1:25")
+vars().update(env.email_url_config(_email))
 EMAIL_TIMEOUT = 20
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", default="showrunner@localhost")

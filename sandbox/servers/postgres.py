@@ -64,8 +64,8 @@ class Postgres(Server):
                 connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
         return self.url_of(name)
 
-    def start(self) -> Self:
-        super().start()
+    def wait_until_ready(self) -> Self:
+        super().wait_until_ready()
         self.create_database(self.database)
         return self
 
