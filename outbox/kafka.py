@@ -98,9 +98,25 @@ class _Connection:
             receipt.delivered += takewhile(lambda event: outcomes.get(event, "") is None, chain)
         delivered = set(receipt.delivered)
         if missing := next((event for event in events if event not in delivered), None):
-            reason = outcomes.get(missing) or " ".join(["Kafka did not answer.", *self.trouble])
-            receipt.fail(missing, reason)
+            receipt.fail(missing, outcomes.get(missing) or self.silence())
         return receipt
+
+    def silence(self) -> str:
+        return " ".join([f"Kafka at {_servers()} did not answer.", *self.trouble])
+
+
+def probe() -> str:
+    """Describe the configured cluster, or raise Refused with the reason that it is out of reach."""
+    try:
+        connection = _Connection()
+    except KafkaException as error:
+        raise Refused(f"OUTBOX_KAFKA_OPTIONS: {error.args[0].str()}") from None
+    try:
+        brokers = connection.producer.list_topics(timeout=min(setting("OUTBOX_TIMEOUT"), 5)).brokers
+    except KafkaException:
+        connection.producer.poll(0)
+        raise Refused(connection.silence()) from None
+    return f"{len(brokers)} broker(s) at {_servers()}"
 
 
 def _servers() -> str:

@@ -85,7 +85,7 @@ def change(
         subscriber.sealed_secret = _sealed(subscriber, secret)
         changes["secret"] = ("(hidden)", "(changed)")
     if changes:
-        _end_backoff(subscriber)
+        end_backoff(subscriber)
         audit.record("change", subscriber, by=by, changes=changes)
         _patterns_at.cache_clear()
     return subscriber
@@ -119,9 +119,22 @@ def resume(name: str, *, by: Actor = None) -> Subscriber:
     """Deliver now, whether the subscriber was paused or backing off."""
     subscriber = get(name, lock=True)
     subscriber.paused = False
-    _end_backoff(subscriber)
+    end_backoff(subscriber)
     audit.record("resume", subscriber, by=by)
     return subscriber
+
+
+def end_backoff(subscriber: Subscriber) -> None:
+    """Save a locked subscriber, and have what it is owed tried at once."""
+    subscriber.not_before = None
+    subscriber.save()
+    now = clock.now()
+    subscriber.deliveries.filter(retry_at__gt=now).update(retry_at=now)
+    wake_relay()
+
+
+def secret_of(subscriber: Subscriber) -> str | None:
+    return sealing.unseal(subscriber.sealed_secret) if subscriber.sealed_secret else None
 
 
 def is_wanted(type: str) -> bool:
@@ -162,14 +175,6 @@ def _sealed(subscriber: Subscriber, secret: str) -> str:
     if not kinds.get(subscriber.kind).signed:
         raise Refused(f"A {subscriber.kind} subscriber has no secret.", field="secret")
     return sealing.seal(signing.clean_secret(secret))
-
-
-def _end_backoff(subscriber: Subscriber) -> None:
-    subscriber.not_before = None
-    subscriber.save()
-    now = clock.now()
-    subscriber.deliveries.filter(retry_at__gt=now).update(retry_at=now)
-    wake_relay()
 
 
 @functools.lru_cache(maxsize=1)

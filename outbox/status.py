@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
+from django.utils import timezone
 
 from outbox.conf import setting
 from outbox.models import DeadLetter, Delivery, Event, Subscriber
@@ -32,6 +33,13 @@ def failing(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscri
     return annotated(subscribers).filter(**{"paused": False, "is_failing": True})
 
 
+def paused(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
+    return annotated(subscribers).filter(paused=True)
+
+
+FILTERS = {"behind": behind, "failing": failing, "paused": paused}
+
+
 def dead_letters() -> QuerySet[DeadLetter]:
     return DeadLetter.objects.all()
 
@@ -43,3 +51,18 @@ def unrouted() -> QuerySet[Event]:
 
 def owed(subscriber: Subscriber) -> int:
     return subscriber.deliveries.all()[:COUNT_LIMIT].count()
+
+
+def dead(subscriber: Subscriber) -> int:
+    return subscriber.dead_letters.all()[:COUNT_LIMIT].count()
+
+
+def state(subscriber: Subscriber) -> str:
+    """`paused`, `failing`, `behind` or `healthy`, of a row from `annotated`."""
+    oldest = vars(subscriber)["oldest_owed"]
+    if subscriber.paused:
+        return "paused"
+    if vars(subscriber)["is_failing"]:
+        return "failing"
+    late = oldest and (timezone.now() - oldest).total_seconds() > setting("OUTBOX_BEHIND_AFTER")
+    return "behind" if late else "healthy"
