@@ -2,9 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import datetime
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -26,26 +27,16 @@ def emit(type: str, subject: str, data: Any, *, key: str = "") -> Event:
 
     Hold the subject's row lock: that is what puts one subject's events in order.
     """
-    id, time = uuid.uuid4(), clock.now()
-    return Event.objects.create(
-        id=id,
-        type=type,
-        subject_type=subject.partition("/")[0],
-        subject=subject,
-        time=time,
-        key=key,
-        payload={
-            "specversion": "1.0",
-            "id": str(id),
-            "source": setting("OUTBOX_SOURCE"),
-            "type": type,
-            "subject": subject,
-            "time": time.isoformat(timespec="microseconds"),
-            "depth": _depth.get(),
-            "datacontenttype": "application/json",
-            "data": json.loads(json.dumps(data, cls=DjangoJSONEncoder)),
-        },
-    )
+    event = _build(type, subject, data, clock.now())
+    event.key = key
+    event.save()
+    return event
+
+
+def emit_many(events: Iterable[tuple[str, str, Any]]) -> list[Event]:
+    """`emit` for each (type, subject, data), in order, with one insert for every thousand."""
+    time = clock.now()
+    return Event.objects.bulk_create((_build(*each, time) for each in events), batch_size=1000)
 
 
 @contextmanager
@@ -67,3 +58,25 @@ def wake_relay() -> None:
     """Have beat look for work as soon as the current transaction commits."""
     with connection.cursor() as cursor:
         cursor.execute(f"NOTIFY {CHANNEL}")
+
+
+def _build(type: str, subject: str, data: Any, time: datetime) -> Event:
+    id = uuid.uuid4()
+    return Event(
+        id=id,
+        type=type,
+        subject_type=subject.partition("/")[0],
+        subject=subject,
+        time=time,
+        payload={
+            "specversion": "1.0",
+            "id": str(id),
+            "source": setting("OUTBOX_SOURCE"),
+            "type": type,
+            "subject": subject,
+            "time": time.isoformat(timespec="microseconds"),
+            "depth": _depth.get(),
+            "datacontenttype": "application/json",
+            "data": json.loads(json.dumps(data, cls=DjangoJSONEncoder)),
+        },
+    )
