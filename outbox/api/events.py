@@ -1,4 +1,3 @@
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -22,7 +21,7 @@ class EventOut(Schema):
     source: str = Field(validation_alias="payload.source")
     type: str
     subject: str
-    time: datetime
+    time: str = Field(validation_alias="payload.time", json_schema_extra={"format": "date-time"})
     depth: int
     datacontenttype: str = "application/json"
     data: Any
