@@ -1,5 +1,78 @@
-"""Charging and the gateway."""
+"""Charging and the gateway. docs/billing.md explains each value."""
 
+from decimal import Decimal
 from typing import Any
 
-BILLING_JOBS: list[dict[str, Any]] = []
+from django.core.exceptions import ImproperlyConfigured
+
+from config.settings.environment import env
+
+STRIPE_API_KEY = env.str("STRIPE_API_KEY", default="")
+STRIPE_API_BASE = env.str("STRIPE_API_BASE", default="")
+STRIPE_WEBHOOK_SECRET = env.str("STRIPE_WEBHOOK_SECRET", default="")
+STRIPE_TIMEOUT = env.float("STRIPE_TIMEOUT", default=30.0)
+
+BILLING_RATE = env.float("BILLING_RATE", default=25.0)
+BILLING_CONCURRENCY = env.int("BILLING_CONCURRENCY", default=64)
+BILLING_RETRY_DAYS = env.list("BILLING_RETRY_DAYS", cast=int, default=[1, 3, 5])
+BILLING_GRACE_DAYS = env.int("BILLING_GRACE_DAYS", default=14)
+BILLING_DAILY_CEILING = {
+    currency.strip().upper(): Decimal(amount)
+    for currency, amount in env.dict("BILLING_DAILY_CEILING", default={}).items()
+}
+BILLING_DECLINE_BURST = env.int("BILLING_DECLINE_BURST", default=50)
+BILLING_PRICE_JUMP = env.int("BILLING_PRICE_JUMP", default=5)
+BILLING_SHARED_ACCOUNT = env.bool("BILLING_SHARED_ACCOUNT", default=False)
+BILLING_BRAND = env.str("BILLING_BRAND", default="Showrunner")
+
+if len(BILLING_RETRY_DAYS) > 8 or any(days < 1 for days in BILLING_RETRY_DAYS):
+    raise ImproperlyConfigured("BILLING_RETRY_DAYS takes at most 8 waits, of a day or more each.")
+
+BILLING_JOBS: list[dict[str, Any]] = [
+    {"group": "billing", **job}
+    for job in (
+        {
+            "name": "charge-due",
+            "task": "payments.charge_due",
+            "cron": "0 * * * *",
+            "retries": 3,
+            "retry_delay": "1m",
+            "timeout": "6h",
+            "description": "Renews every subscription that is due, oldest first.",
+        },
+        {
+            "name": "reconcile-recent",
+            "task": "payments.reconcile",
+            "after": ["charge-due"],
+            "retries": 3,
+            "description": "Compares our ledger with the gateway's, since the last comparison.",
+        },
+        {
+            "name": "billing-report",
+            "task": "payments.report",
+            "after": ["reconcile-recent"],
+            "description": "Keeps today's totals as its result.",
+        },
+        {
+            "name": "reconcile-daily",
+            "task": "payments.reconcile",
+            "cron": "30 4 * * *",
+            "kwargs": {"days": 3},
+            "retries": 3,
+            "retry_delay": "5m",
+            "description": "Compares the last three days of our ledger with the gateway's.",
+        },
+        {
+            "name": "settle-unknown",
+            "task": "payments.settle_unknown",
+            "every": "1m",
+            "description": "Asks the gateway about payments and refunds of unknown outcome.",
+        },
+        {
+            "name": "send-notices",
+            "task": "payments.send_notices",
+            "every": "30s",
+            "description": "Sends the emails that customers are owed.",
+        },
+    )
+]

@@ -1,3 +1,6 @@
+from streaming.models.customers import Customer
+from streaming.models.plans import Plan
+from streaming.models.subscriptions import ENDED, RENEWS, RUNNING, Status, Subscription
 from streaming.models.videos import Video
 
-__all__ = ["Video"]
+__all__ = ["ENDED", "RENEWS", "RUNNING", "Customer", "Plan", "Status", "Subscription", "Video"]

@@ -1,0 +1,82 @@
+"""Settling, by asking the gateway, the attempts that were left without an outcome."""
+
+import logging
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
+
+from django.conf import settings
+from django.db.models import F, Q, QuerySet
+from django.db.models.expressions import RawSQL
+
+from groundwork import clock
+from payments.charging import settling
+from payments.gateway import Gateway, GatewayError, Intent, Rejected, connect
+from payments.models import UNRESOLVED, PaymentAttempt
+from scheduler import context
+
+logger = logging.getLogger(__name__)
+
+State = PaymentAttempt.State
+AT_ONCE = 8
+
+
+def neglected() -> QuerySet[PaymentAttempt]:
+    """The unresolved attempts that no charger is working on, and that are worth asking about."""
+    now = clock.now()
+    frozen = Q(requested_at__lt=now - timedelta(seconds=4 * settings.STRIPE_TIMEOUT))
+    alive = Q(session_pid__in=RawSQL("SELECT pid FROM pg_stat_activity", []))
+    # A bank transfer can take days: the longer it has taken, the less often we ask.
+    rested = Q(checked_at__lte=now - (F("checked_at") - F("requested_at")) / 20)
+    return PaymentAttempt.objects.filter(
+        Q(state__in=[State.UNKNOWN, State.AUTHENTICATING])
+        | Q(state=State.PROCESSING) & rested
+        | Q(state=State.PENDING) & (frozen | ~alive)
+    )
+
+
+def look_up(attempts: QuerySet[PaymentAttempt], *, impatient: bool = False) -> Counter[str]:
+    """Settle these attempts as far as the gateway can tell, and count their states.
+
+    This is safe even while a charger is at work on one: its intent is cancelled or it is not.
+    `impatient` does not wait for a customer who is at their bank's page.
+    """
+    tally: Counter[str] = Counter()
+    unresolved = list(attempts.filter(state__in=UNRESOLVED).order_by("requested_at"))
+    if not unresolved:
+        return tally
+    gateway = connect()
+    with ThreadPoolExecutor(AT_ONCE, "gateway") as pool:
+        for start in range(0, len(unresolved), AT_ONCE):
+            batch = unresolved[start : start + AT_ONCE]
+            for attempt, answer in zip(batch, pool.map(partial(_ask, gateway), batch), strict=True):
+                settled = _conclude(gateway, attempt, answer, impatient)
+                tally[settled.state] += 1
+                context.touched(settled)
+    return tally
+
+
+def _ask(gateway: Gateway, attempt: PaymentAttempt) -> Intent | Rejected | None:
+    try:
+        return gateway.intent(attempt.intent_id) if attempt.intent_id else None
+    except Rejected as error:
+        return error
+
+
+def _conclude(
+    gateway: Gateway, attempt: PaymentAttempt, answer: Intent | Rejected | None, impatient: bool
+) -> PaymentAttempt:
+    if not isinstance(answer, Intent):
+        # "No such intent" proves nothing: the key may be another account's. It stays unknown.
+        reason = str(answer or "Its charger stopped before the card was presented.")
+        return settling.give_up(attempt.pk, reason)[0]
+    [attempt] = settling.settle([answer])
+    stuck = [State.PENDING, State.UNKNOWN, *([State.AUTHENTICATING] if impatient else [])]
+    if attempt.state not in stuck:
+        return attempt
+    try:
+        return settling.settle([gateway.cancel(answer.id)])[0]
+    except GatewayError as error:
+        logger.warning("The intent of attempt %s could not be cancelled. %s", attempt.pk, error)
+        return settling.give_up(attempt.pk, str(error))[0]

@@ -1,0 +1,42 @@
+"""The one way to the payment gateway."""
+
+from django.conf import settings
+
+from groundwork.errors import Refused
+from payments.gateway.protocol import (
+    Card,
+    Decline,
+    Gateway,
+    GatewayDispute,
+    GatewayError,
+    GatewayRefund,
+    Intent,
+    NoAnswer,
+    Rejected,
+    Throttled,
+    Unauthorized,
+)
+
+__all__ = [
+    "Card",
+    "Decline",
+    "Gateway",
+    "GatewayDispute",
+    "GatewayError",
+    "GatewayRefund",
+    "Intent",
+    "NoAnswer",
+    "Rejected",
+    "Throttled",
+    "Unauthorized",
+    "connect",
+]
+
+
+def connect(api_key: str = "") -> Gateway:
+    if not (api_key := api_key or settings.STRIPE_API_KEY):
+        raise Refused("Billing has work for the gateway, but STRIPE_API_KEY is not set.")
+    # The SDK is slow to import, and most processes never charge anyone.
+    from payments.gateway.stripe import Stripe
+
+    return Stripe(api_key, settings.STRIPE_API_BASE, settings.STRIPE_TIMEOUT)

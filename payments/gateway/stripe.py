@@ -1,0 +1,197 @@
+"""The gateway, through Stripe's SDK."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+import stripe
+
+from payments.gateway import objects
+from payments.gateway.objects import Json
+from payments.gateway.protocol import (
+    Card,
+    GatewayDispute,
+    GatewayRefund,
+    Intent,
+    NoAnswer,
+    Rejected,
+    Throttled,
+    Unauthorized,
+)
+from streaming import money
+
+API_VERSION = "2026-12-16.endive"
+READ_PAUSES = (0.1, 0.3, 1.0)
+# Independent stand-ins refuse these. Filters are applied here as well, so they can be left out.
+DISPENSABLE = ("off_session", "created", "customer")
+
+stripe.enable_telemetry = False
+logging.getLogger("stripe").setLevel(logging.WARNING)  # It logs two lines for every request.
+
+
+class Stripe:
+    def __init__(self, api_key: str, base: str, timeout: float) -> None:
+        self._is_stand_in = base.rstrip("/") not in ("", stripe.DEFAULT_API_BASE)
+        self._refused: set[str] = set()
+        self._client = stripe.StripeClient(
+            api_key,
+            stripe_version=API_VERSION,
+            base_addresses={"api": base.rstrip("/") or stripe.DEFAULT_API_BASE},
+            # The error of a second send says nothing about the first, so callers decide.
+            max_network_retries=0,
+            http_client=stripe.RequestsClient(timeout=timeout),
+        )
+
+    def create_intent(
+        self,
+        amount: Decimal,
+        currency: str,
+        *,
+        customer: str,
+        payment_method: str,
+        metadata: Mapping[str, str],
+        key: str,
+    ) -> Intent:
+        answer = self._post(
+            "payment_intents",
+            key,
+            amount=money.to_minor(amount, currency),
+            currency=currency.lower(),
+            customer=customer or None,
+            payment_method=payment_method,
+            metadata=dict(metadata),
+        )
+        return objects.intent(answer)
+
+    def confirm(self, intent_id: str, *, key: str, return_url: str = "") -> Intent:
+        params = {"return_url": return_url} if return_url else {"off_session": True}
+        try:
+            return objects.intent(self._post(f"payment_intents/{intent_id}/confirm", key, **params))
+        except Rejected as error:
+            if not isinstance(cause := error.__cause__, stripe.CardError):
+                raise
+            body: Any = cause.json_body
+            decline = objects.decline(body["error"])
+            return Intent(intent_id, "requires_payment_method", decline=decline)
+
+    def cancel(self, intent_id: str) -> Intent:
+        try:
+            # A fresh key, since Stripe would replay a 500 under the last one for a day.
+            answer = self._post(f"payment_intents/{intent_id}/cancel", str(uuid.uuid4()))
+        except Rejected:
+            return self.intent(intent_id)
+        return objects.intent(answer)
+
+    def intent(self, intent_id: str) -> Intent:
+        return objects.intent(self._get(f"payment_intents/{intent_id}"))
+
+    def intents(self, since: datetime, customer: str = "") -> Iterator[Intent]:
+        return map(objects.intent, self._list("payment_intents", since, customer=customer))
+
+    def refund(
+        self, intent_id: str, amount: Decimal, currency: str, *, our_id: str
+    ) -> GatewayRefund:
+        answer = self._post(
+            "refunds",
+            our_id,
+            payment_intent=intent_id,
+            amount=money.to_minor(amount, currency),
+            metadata={"refund": our_id},
+        )
+        return objects.refund(answer)
+
+    def refunds(
+        self, since: datetime | None = None, intent_id: str = ""
+    ) -> Iterator[GatewayRefund]:
+        return map(objects.refund, self._list("refunds", since, payment_intent=intent_id))
+
+    def disputes(
+        self, since: datetime | None = None, intent_id: str = ""
+    ) -> Iterator[GatewayDispute]:
+        try:
+            yield from map(objects.dispute, self._list("disputes", since, payment_intent=intent_id))
+        except (Rejected, NoAnswer) as error:
+            if not (self._is_stand_in and getattr(error.__cause__, "http_status", 0) == 404):
+                raise
+
+    def create_customer(self, email: str, reference: str, *, key: str) -> str:
+        answer = self._post("customers", key, email=email, metadata={"customer_id": reference})
+        return str(answer["id"])
+
+    def card_page(self, customer: str, currency: str, reference: str, return_url: str) -> str:
+        answer = self._post(
+            "checkout/sessions",
+            str(uuid.uuid4()),
+            mode="setup",
+            customer=customer,
+            currency=currency.lower(),
+            client_reference_id=reference,
+            success_url=f"{return_url}?session={{CHECKOUT_SESSION_ID}}",
+        )
+        return str(answer["url"])
+
+    def card_given(self, session_id: str) -> Card | None:
+        path = f"checkout/sessions/{quote(session_id, safe='')}"
+        session = self._get(path, expand=["setup_intent"])
+        setup = session.get("setup_intent") or {}
+        if setup.get("status") != "succeeded":
+            return None
+        reference = session.get("client_reference_id") or ""
+        return Card(reference, setup["payment_method"], objects.created(session))
+
+    def _list(self, path: str, since: datetime | None, **filters: str) -> Iterator[Json]:
+        start = int(since.timestamp()) if since else 0
+        filters = {name: value for name, value in filters.items() if value}
+        params: Json = {"limit": 100, "created": {"gte": start} if since else None, **filters}
+        while True:
+            page = self._get(path, **params)
+            for item in page["data"]:
+                if item["created"] >= start and filters.items() <= item.items():
+                    yield item
+            if not page["has_more"]:
+                return
+            params["starting_after"] = page["data"][-1]["id"]
+
+    def _get(self, path: str, **params: Any) -> Json:
+        for pause in READ_PAUSES:
+            try:
+                return self._send("get", path, params)
+            except (NoAnswer, Throttled) as error:
+                if getattr(error.__cause__, "http_status", 0) == 404:
+                    raise
+                time.sleep(pause)
+        return self._send("get", path, params)
+
+    def _post(self, path: str, key: str, **params: Any) -> Json:
+        return self._send("post", path, {"idempotency_key": key, **params})
+
+    def _send(self, method: str, path: str, params: Json) -> Json:
+        # Never in a new intent, where `customer` is no filter.
+        spare = set() if (method, path) == ("post", "payment_intents") else set(DISPENSABLE)
+        sent = {name: params[name] for name in params.keys() - (self._refused & spare)}
+        try:
+            return dict(self._client.raw_request(method, f"/v1/{path}", **sent).data)  # type: ignore[no-untyped-call]
+        except stripe.RateLimitError as error:
+            raise Throttled("The gateway asked us to slow down.") from error
+        except (stripe.AuthenticationError, stripe.PermissionError) as error:
+            raise Unauthorized(f"The gateway refused STRIPE_API_KEY: {_said(error)}") from error
+        except (stripe.InvalidRequestError, stripe.CardError) as error:
+            said = _said(error)
+            refused = {name for name in spare & sent.keys() if name in said}
+            if self._is_stand_in and refused and said.startswith("Unexpected"):
+                self._refused |= refused
+                return self._send(method, path, params)
+            raise Rejected(f"The gateway refused: {said}", field=error.param) from error
+        except stripe.APIConnectionError as error:
+            raise NoAnswer(f"The gateway did not answer: {error.__context__}") from error
+        except stripe.StripeError as error:
+            raise NoAnswer(f"The gateway failed ({error.http_status}): {_said(error)}") from error
+
+
+def _said(error: stripe.StripeError) -> str:
+    return str(error.user_message or "")[:500]

@@ -1,0 +1,35 @@
+"""Billing periods. Each boundary is counted from the anchor, in UTC, so none drifts."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import NamedTuple
+
+from dateutil.relativedelta import relativedelta
+
+MONTHS = {"month": 1, "year": 12}
+
+
+class Period(NamedTuple):
+    start: datetime
+    end: datetime
+
+
+def boundary_after(anchor: datetime, interval: str, instant: datetime) -> datetime:
+    """The first boundary later than `instant`."""
+    anchor, instant, step = anchor.astimezone(UTC), instant.astimezone(UTC), MONTHS[interval]
+    elapsed = (instant.year - anchor.year) * 12 + instant.month - anchor.month
+    boundaries = (anchor + relativedelta(months=n * step) for n in count(elapsed // step))
+    return next(boundary for boundary in boundaries if boundary > instant)
+
+
+def owed(anchor: datetime, interval: str, paid_until: datetime, now: datetime) -> Iterator[Period]:
+    """The periods from `paid_until` on, up to the one that contains `now`."""
+    # An imported `paid_until` may lie a little before a boundary. The stub up to that boundary
+    # must not be sold at the full price.
+    half = timedelta(days=14 * MONTHS[interval])
+    start = paid_until
+    while start <= now:
+        end = boundary_after(anchor, interval, start + half)
+        yield Period(start, end)
+        start = end

@@ -1,0 +1,77 @@
+import itertools
+import threading
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from groundwork import clock
+from sandbox.gateway.control import Control
+from sandbox.gateway.server import Server
+from streaming.models import Customer, Plan, Subscription
+
+API_KEY = "sk_test_stand_in"
+WEBHOOK_SECRET = "whsec_stand_in"
+
+
+@pytest.fixture
+def gateway(tmp_path, settings, monkeypatch):
+    """A fresh stand-in, which this process and its children use: a `Control`, with `.server`.
+
+    It sends no webhooks until `gateway.server.webhooks.url` is set.
+    """
+    with Server(("127.0.0.1", 0), tmp_path / "ledger", API_KEY, "", WEBHOOK_SECRET) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        for name, value in {
+            "STRIPE_API_KEY": API_KEY,
+            "STRIPE_API_BASE": server.url,
+            "STRIPE_WEBHOOK_SECRET": WEBHOOK_SECRET,
+            "BILLING_RATE": 0,
+        }.items():
+            setattr(settings, name, value)
+            monkeypatch.setenv(name, str(value))
+        control = Control(server.url, API_KEY)
+        control.server = server
+        yield control
+        control.http.close()
+        server.shutdown()
+
+
+@pytest.fixture
+def subscribe(db):
+    """Call it for a live subscription at 9.99 USD a month, which fell due an hour ago."""
+    numbers = itertools.count(1)
+
+    def subscribe(card="pm_card_visa", plan=None, **fields):
+        number, now = next(numbers), clock.now()
+        terms = {"price": Decimal("9.99"), "currency": "USD"}
+        plan = plan or Plan.objects.get_or_create(code="standard", defaults=terms)[0]
+        customer = Customer.objects.create(
+            external_id=f"c{number}",
+            email=f"c{number}@example.com",
+            gateway_customer=f"cus_{number}",
+        )
+        paid_until = fields.pop("paid_until", now - timedelta(hours=1))
+        defaults = {"anchor": paid_until, "switched_on_at": now, "known_price": plan.price}
+        return Subscription.objects.create(
+            customer=customer,
+            plan=plan,
+            payment_method=card,
+            paid_until=paid_until,
+            **defaults | fields,
+        )
+
+    return subscribe
+
+
+@pytest.fixture
+def travel(monkeypatch):
+    """Call it with a timedelta's arguments to move `clock.now()` on, or with `to=` an instant."""
+    real_now, offset = clock.now, timedelta()
+
+    def travel(to=None, **span):
+        nonlocal offset
+        offset = to - real_now() if to else offset + timedelta(**span)
+
+    monkeypatch.setattr(clock, "now", lambda: real_now() + offset)
+    return travel
