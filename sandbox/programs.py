@@ -13,7 +13,7 @@ import platformdirs
 
 from groundwork.errors import Refused
 
-PACKAGES = (
+SERVERS = (
     "postgresql=18.6",
     "valkey-server=9.1.0",
     "minio-server=2025.01.20.14.49.07",
@@ -21,14 +21,14 @@ PACKAGES = (
 )
 
 
-def program(name: str) -> str:
-    return str(installed() / "bin" / name)
+def program(name: str, packages: tuple[str, ...] = SERVERS) -> str:
+    return str(installed(packages) / "bin" / name)
 
 
 @cache
-def installed() -> Path:
+def installed(packages: tuple[str, ...] = SERVERS) -> Path:
     """The folder that holds the programs. The first caller fills it while any others wait."""
-    prefix = _cache_folder() / hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:12]
+    prefix = _cache_folder() / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
@@ -39,11 +39,11 @@ def installed() -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(prefix))
+                asyncio.run(_install(packages, prefix))
                 complete.touch()
     except Exception as error:  # rattler's errors have no common base.
         raise Refused(
-            f"Could not install the sandbox's servers from conda-forge into {prefix}: {error}"
+            f"Could not install the sandbox's programs from conda-forge into {prefix}: {error}"
         ) from error
     finally:
         os.umask(umask)
@@ -58,14 +58,14 @@ def _cache_folder() -> Path:
     return platformdirs.user_cache_path("showrunner")
 
 
-async def _install(prefix: Path) -> None:
+async def _install(packages: tuple[str, ...], prefix: Path) -> None:
     import rattler
 
-    print(f"Installing {', '.join(PACKAGES)} into {prefix} (first time only)", file=sys.stderr)
+    print(f"Installing {', '.join(packages)} into {prefix} (first time only)", file=sys.stderr)
     downloads = prefix.with_suffix(".downloads")
     records = await rattler.solve(
         ["conda-forge"],
-        PACKAGES,
+        packages,
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

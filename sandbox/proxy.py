@@ -37,6 +37,7 @@ class Proxy:
         self.passed: dict[Direction, int] = {"up": 0, "down": 0}
         self._links: set[_Link] = set()
         self._changed = threading.Condition()
+        self._allowance: int | None = None  # Bytes that may pass before a stall.
         self.heal()
 
     def __enter__(self) -> Self:
@@ -80,7 +81,7 @@ class Proxy:
     def heal(self) -> None:
         with self._changed:
             self._refusing = False
-            self._allowance: int | None = None
+            self._allowance = None
             self.lose_answers(0)
             self._changed.notify_all()
 

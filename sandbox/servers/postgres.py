@@ -103,7 +103,8 @@ class Postgres(Server):
                 *("--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"),
                 *(["--no-sync"] if self.configuration.get("fsync") == "off" else []),
             ]
-            options = self.options | {"cwd": draft, "env": self.env, "stdin": password}
+            options: dict[str, Any] = {"cwd": draft, "env": self.env, "stdin": password}
+            options = self.options | options
             try:
                 subprocess.run(argv, capture_output=True, text=True, check=True, **options)
             except subprocess.CalledProcessError as error:

@@ -61,7 +61,8 @@ def test_a_restart_first_ends_the_children_of_the_last_life(fleet):
 
 
 def test_the_tests_see_none_of_their_callers_services():
-    theirs = dict.fromkeys(("DATABASE_URL", "STRIPE_API_KEY", "AWS_PROFILE", "ALERT_URLS", "https_proxy"), "http://theirs.invalid")
+    names = ["DATABASE_URL", "STRIPE_API_KEY", "AWS_PROFILE", "ALERT_URLS", "https_proxy"]
+    theirs = dict.fromkeys(names, "http://theirs.invalid")
     script = "import os, tests.support.environment; print(os.environ)"
     shown = subprocess.check_output([sys.executable, "-c", script], env=os.environ | theirs)
     assert b"DATABASE_URL" in shown

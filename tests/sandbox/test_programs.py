@@ -14,7 +14,7 @@ def downloads(monkeypatch, tmp_path):
     """Stands in for conda-forge. The first download breaks off."""
     attempts = []
 
-    async def download(prefix):
+    async def download(packages, prefix):
         attempts.append(prefix)
         prefix.mkdir()
         (prefix / f"attempt-{len(attempts)}").touch()
