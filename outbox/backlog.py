@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from groundwork import clock
 from outbox.conf import setting
 from outbox.kinds import KINDS, Receipt
-from outbox.models import DeadLetter, Delivery, Event, Subscriber
+from outbox.models import DeadLetter, Event, Subscriber
 
 logger = logging.getLogger(__name__)
 
@@ -20,17 +20,24 @@ MAX_RETRY_DELAY = 600
 MAX_PAUSE = 60
 MAX_RETRY_AFTER = 3600
 
-# A subscriber's deliveries in order, less the subjects that wait for a retry. OFFSET 0 keeps the
-# check an index probe, whatever the statistics say of a table that fills and empties so fast.
-READY = """
+# A subscriber's deliveries in order, less the subjects that wait behind a failure. `held` alone
+# would miss the rows routed since. OFFSET 0 keeps that check an index probe, whatever the
+# statistics say of a table that fills and empties so fast.
+NEW = """
 SELECT event_id FROM outbox_delivery delivery
-WHERE subscriber_id = {subscriber} AND NOT EXISTS (
+WHERE subscriber_id = {subscriber} AND NOT held AND NOT EXISTS (
     SELECT FROM outbox_delivery failed
     WHERE failed.subscriber_id = delivery.subscriber_id AND failed.subject = delivery.subject
-        AND failed.retry_at > statement_timestamp()
+        AND failed.retry_at IS NOT NULL
     OFFSET 0
 )
-ORDER BY event_id
+ORDER BY event_id LIMIT {limit}
+"""
+
+RETRIES = """
+SELECT event_id FROM outbox_delivery
+WHERE subscriber_id = {subscriber} AND retry_at <= statement_timestamp()
+ORDER BY retry_at LIMIT {limit}
 """
 
 # Hops along the index from one subscriber to the next, so neither idle subscribers nor the
@@ -46,16 +53,28 @@ SELECT id FROM owed
 """
 
 DUE = f"""
-SELECT subscriber.id
-FROM outbox_subscriber subscriber, LATERAL ({READY.format(subscriber="subscriber.id")} LIMIT 1) head
-WHERE subscriber.id = ANY(ARRAY({OWED})) AND kind = ANY(%s) AND NOT paused
+SELECT id FROM outbox_subscriber subscriber
+WHERE id = ANY(ARRAY({OWED})) AND kind = ANY(%s) AND NOT paused
     AND coalesce(greatest(not_before, leased_until) <= statement_timestamp(), true)
+    AND coalesce(
+        ({RETRIES.format(subscriber="subscriber.id", limit=1)}),
+        ({NEW.format(subscriber="subscriber.id", limit=1)})
+    ) IS NOT NULL
 """
 
 BATCH = f"""
+WITH retries AS ({RETRIES.format(subscriber="%(id)s", limit="%(size)s")})
 SELECT * FROM outbox_event
-WHERE serial = ANY(ARRAY({READY.format(subscriber="%s")} LIMIT %s))
-ORDER BY serial
+WHERE serial = ANY(
+    ARRAY(TABLE retries) || ARRAY({NEW.format(subscriber="%(id)s", limit="%(size)s")})
+)
+ORDER BY serial IN (TABLE retries) <> %(retries_first)s, serial
+LIMIT %(size)s
+"""
+
+SETTLE = """
+DELETE FROM outbox_delivery WHERE subscriber_id = %s AND event_id = ANY(%s::bigint[])
+RETURNING subject, held
 """
 
 
@@ -78,52 +97,58 @@ def lock_if_free(ids: Iterable[int]) -> QuerySet[Subscriber]:
 
 
 def next_batch(subscriber: Subscriber) -> list[Event]:
-    return list(Event.objects.raw(BATCH, [subscriber.pk, KINDS[subscriber.kind].batch_size]))
+    size, retries_first = KINDS[subscriber.kind].batch_size, subscriber.retries_first
+    values = {"id": subscriber.pk, "size": size, "retries_first": retries_first}
+    return list(Event.objects.raw(BATCH, values))
 
 
 def record(subscriber: Subscriber, receipt: Receipt) -> None:
     """Store the outcome of a batch and free the subscriber, whose row the caller has locked."""
     now = clock.now()
     if receipt.delivered:
-        subscriber.deliveries.filter(event__in=[event.pk for event in receipt.delivered]).delete()
+        _settle(subscriber, receipt.delivered)
         subscriber.failures, subscriber.last_delivered_at = 0, now
     for event, error in receipt.failed.items():
-        _record_failure(subscriber, event, error, now)
+        attempts = _record_failure(subscriber, event, error, now)
+        subscriber.last_error = error
+        subscriber.failures += attempts == 1 and event not in receipt.rejected
     subscriber.not_before = None
-    if receipt.failed:
+    if receipt.receiver_failed:
         # One event that keeps failing holds back only its subject. Several in a row mean that
         # the receiver is in trouble, and it is left alone.
         pause = backoff(subscriber.failures - 1, MAX_PAUSE)
         asked = timedelta(seconds=min(receipt.retry_after, MAX_RETRY_AFTER))
         subscriber.not_before = now + max(pause, asked)
+    subscriber.retries_first = not subscriber.retries_first
     subscriber.lease, subscriber.leased_until = None, now
-    subscriber.save(
-        update_fields=[
-            *("failures", "last_error", "last_delivered_at"),
-            *("not_before", "lease", "leased_until"),
-        ]
-    )
+    subscriber.save()
 
 
-def _record_failure(subscriber: Subscriber, event: Event, error: str, now: datetime) -> None:
-    delivery = subscriber.deliveries.get(event=event)
-    attempts = delivery.attempts + 1
-    subscriber.last_error = error
-    if attempts == 1:
-        subscriber.failures += 1
+def _settle(subscriber: Subscriber, events: list[Event]) -> None:
+    """The events are owed no more, and what was held behind them is released."""
+    with connection.cursor() as cursor:
+        cursor.execute(SETTLE, [subscriber.pk, [event.pk for event in events]])
+        subjects = [subject for subject, held in cursor.fetchall() if held]
+    if subjects:
+        subscriber.deliveries.filter(subject__in=subjects).update(held=False)
+
+
+def _record_failure(subscriber: Subscriber, event: Event, error: str, now: datetime) -> int:
+    """Return the number of the attempt that failed."""
+    delivery = subscriber.deliveries.filter(event=event)
+    attempts = delivery.get().attempts + 1
     if attempts <= subscriber.retries:
         logger.warning("Event %s did not reach %s: %s", event.id, subscriber, error)
-        Delivery.objects.filter(pk=delivery.pk).update(
-            attempts=attempts, error=error, retry_at=now + backoff(attempts, MAX_RETRY_DELAY)
+        retry_at = now + backoff(attempts, MAX_RETRY_DELAY)
+        delivery.update(attempts=attempts, error=error, retry_at=retry_at, held=True)
+        subscriber.deliveries.filter(subject=event.subject, held=False).update(held=True)
+    else:
+        logger.error("Event %s for %s is a dead letter: %s", event.id, subscriber, error)
+        _settle(subscriber, [event])
+        DeadLetter.objects.create(
+            subscriber=subscriber, event=event, attempts=attempts, error=error, failed_at=now
         )
-        return
-    logger.error("Event %s for %s is a dead letter: %s", event.id, subscriber, error)
-    delivery.delete()
-    DeadLetter.objects.update_or_create(
-        subscriber=subscriber,
-        event=event,
-        defaults={"attempts": attempts, "error": error, "failed_at": now},
-    )
+    return attempts
 
 
 def backoff(failures: int, limit: float) -> timedelta:

@@ -24,7 +24,7 @@ from outbox.models import Event, Subscriber
 logger = logging.getLogger(__name__)
 
 MAX_IN_FLIGHT = 64
-# Seconds after which no new batch is begun, so that the process is free for other tasks.
+# Seconds after which the task winds up, so that the process is free for other tasks.
 SHIFT = 5.0
 # Seconds between looks for further subscribers while a batch is out.
 POLL = 0.1
@@ -35,29 +35,39 @@ def work() -> None:
     lease = uuid.uuid4()
     started = renewed = time.monotonic()
     in_flight: dict[Future[Receipt], int] = {}
+    begun_on_shift: set[Future[Receipt]] = set()
     with ThreadPoolExecutor(MAX_IN_FLIGHT, "courier") as pool:
         while True:
-            if time.monotonic() < started + SHIFT:
-                for subscriber in claim(lease, busy=in_flight.values()):
-                    batch = backlog.next_batch(subscriber)
-                    in_flight[pool.submit(send, subscriber, batch)] = subscriber.pk
+            on_shift = time.monotonic() < started + SHIFT
+            # While a stalled receiver keeps the process past its shift, it serves the sound ones.
+            if on_shift or begun_on_shift:
+                for subscriber in claim(lease, in_flight.values(), sound_only=not on_shift):
+                    future = pool.submit(send, subscriber, backlog.next_batch(subscriber))
+                    in_flight[future] = subscriber.pk
+                    if on_shift:
+                        begun_on_shift.add(future)
             if not in_flight:
-                return
+                break
             for future in wait(in_flight, POLL, FIRST_COMPLETED).done:
                 finish(in_flight.pop(future), lease, future.result())
-                if time.monotonic() >= started + SHIFT:
-                    wake_relay()
+                begun_on_shift.discard(future)
             if time.monotonic() > renewed + setting("OUTBOX_LEASE") / 3:
                 renewed = time.monotonic()
                 _extend(Subscriber.objects.filter(pk__in=in_flight.values(), lease=lease), lease)
+    if not on_shift:
+        wake_relay()
 
 
-def claim(lease: uuid.UUID, busy: Collection[int] = ()) -> list[Subscriber]:
+def claim(
+    lease: uuid.UUID, busy: Collection[int] = (), *, sound_only: bool = False
+) -> list[Subscriber]:
     """Lease the due subscribers, those served longest ago first."""
     if not (due := backlog.due(transactional=False)):
         return []
     with transaction.atomic():
         free = backlog.lock_if_free(due).order_by(F("leased_until").asc(nulls_first=True))
+        if sound_only:
+            free = free.filter(failures=0)
         # A busy one can look free: its lease lapsed in a freeze, or a replay took it away.
         claimed = list(free.exclude(pk__in=busy)[: MAX_IN_FLIGHT - len(busy)])
         _extend(Subscriber.objects.filter(pk__in=[each.pk for each in claimed]), lease)

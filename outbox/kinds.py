@@ -17,8 +17,14 @@ class Receipt:
 
     delivered: list[Event] = field(default_factory=list)
     failed: dict[Event, str] = field(default_factory=dict)
+    # Those of the failed that the receiver, though well, would not take.
+    rejected: set[Event] = field(default_factory=set)
     # Seconds for which the receiver asked to be left alone.
     retry_after: float = 0
+
+    @property
+    def receiver_failed(self) -> bool:
+        return len(self.failed) > len(self.rejected)
 
     def fail(self, event: Event, error: Exception | str) -> None:
         if not isinstance(error, str | Refused):

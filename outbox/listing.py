@@ -3,10 +3,29 @@
 from datetime import datetime
 from typing import Any
 
+from django.db import connection
 from django.db.models import QuerySet
 
 from outbox import patterns, status
 from outbox.models import DeadLetter, Event, Subscriber
+
+# Hops along the index, where DISTINCT or a LIKE would read every event.
+TYPES = """
+WITH RECURSIVE known(type) AS (
+    SELECT min(type) FROM outbox_event
+    UNION ALL
+    SELECT (SELECT min(type) FROM outbox_event WHERE type > known.type)
+    FROM known WHERE type IS NOT NULL
+)
+SELECT type FROM known WHERE type LIKE ANY(%s)
+"""
+
+
+def known_types(text: str) -> list[str]:
+    """The types in the log that match patterns, as a person types them."""
+    with connection.cursor() as cursor:
+        cursor.execute(TYPES, [[patterns.like(each) for each in patterns.clean([text])]])
+        return [row[0] for row in cursor.fetchall()]
 
 
 def find_events(
@@ -17,9 +36,9 @@ def find_events(
     until: datetime | None = None,
 ) -> QuerySet[Event]:
     """Newest first. `type` may be a pattern."""
-    events = Event.objects.order_by("-serial")
+    events = Event.objects.order_by("-time", "-serial")
     if type:
-        events = events.filter(patterns.condition(type))
+        events = events.filter(type__in=known_types(type))
     if subject:
         events = events.filter(subject=subject)
     if since:

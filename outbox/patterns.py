@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from django.db.models import Q
-
 from groundwork.errors import Refused
 
 MAX_PATTERNS = 100
@@ -45,12 +43,3 @@ def matches(pattern: str, type: str) -> bool:
 def like(pattern: str) -> str:
     """The pattern for SQL's LIKE."""
     return pattern.replace("_", r"\_").replace("*", "%")
-
-
-def condition(text: str) -> Q:
-    """A filter on events, for patterns as a person types them."""
-    found = Q()
-    for pattern in clean([text]):
-        expression = "^" + ".*".join(map(re.escape, pattern.split("*"))) + "$"
-        found |= Q(type__regex=expression) if "*" in pattern else Q(type=pattern)
-    return found

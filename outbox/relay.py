@@ -58,4 +58,4 @@ def _deliver_here(subscriber_id: int) -> bool:
     kind, events = kinds.get(subscriber.kind), backlog.next_batch(subscriber)
     receipt = kind.send(subscriber, events)
     backlog.record(subscriber, receipt)
-    return len(events) == kind.batch_size or bool(receipt.failed)
+    return bool(events)

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -18,7 +18,7 @@ def annotated(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subsc
     owed = Delivery.objects.filter(subscriber=OuterRef("pk"))
     return (Subscriber.objects.all() if subscribers is None else subscribers).annotate(
         oldest_owed=Subquery(owed.order_by("event_id").values("event__time")[:1]),
-        is_failing=Exists(owed.filter(retry_at__isnull=False)),
+        is_failing=Exists(owed.filter(retry_at__isnull=False)) | (Q(failures__gt=1) & Exists(owed)),
     )
 
 
@@ -29,7 +29,7 @@ def behind(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscrib
 
 
 def failing(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
-    """Not paused, with an event that has failed and will be tried again."""
+    """Not paused, with an event that waits for a retry, or a backlog behind several failures."""
     return annotated(subscribers).filter(**{"paused": False, "is_failing": True})
 
 

@@ -55,7 +55,7 @@ def create(
         raise Refused(f"There is already a subscriber called {name!r}.", field="name") from None
     changes = {field: (None, getattr(subscriber, field)) for field in ("kind", *EDITABLE)}
     audit.record("create", subscriber, by=by, changes=changes)
-    _patterns_at.cache_clear()
+    forget_wanted()
     return subscriber
 
 
@@ -87,7 +87,7 @@ def change(
     if changes:
         end_backoff(subscriber)
         audit.record("change", subscriber, by=by, changes=changes)
-        _patterns_at.cache_clear()
+        forget_wanted()
     return subscriber
 
 
@@ -101,7 +101,7 @@ def remove(name: str, *, by: Actor = None) -> None:
     # Only now, with the long part over: the router must add nothing for a row that is going.
     locks.take(locks.ROUTING)
     subscriber.delete()
-    _patterns_at.cache_clear()
+    forget_wanted()
 
 
 @transaction.atomic
@@ -128,8 +128,7 @@ def end_backoff(subscriber: Subscriber) -> None:
     """Save a locked subscriber, and have what it is owed tried at once."""
     subscriber.not_before = None
     subscriber.save()
-    now = clock.now()
-    subscriber.deliveries.filter(retry_at__gt=now).update(retry_at=now)
+    subscriber.deliveries.filter(held=True).update(held=False, retry_at=None)
     wake_relay()
 
 
@@ -141,6 +140,10 @@ def is_wanted(type: str) -> bool:
     """Whether anything subscribes to this type. Other processes' changes show within a second."""
     exact, wild = _patterns_at(int(time.monotonic()))
     return type in exact or any(event_patterns.matches(pattern, type) for pattern in wild)
+
+
+def forget_wanted() -> None:
+    _patterns_at.cache_clear()
 
 
 def ensure_kafka() -> None:

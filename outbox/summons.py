@@ -1,11 +1,10 @@
 """Calling a worker to deliver. The message carries nothing, and one at a time is enough."""
 
 import logging
-from datetime import timedelta
+from typing import Any
 
 from celery import Celery
 from django.db import connection
-from kombu import Connection
 from kombu.exceptions import ChannelError, OperationalError
 
 from outbox.models import Summons
@@ -13,16 +12,16 @@ from outbox.models import Summons
 logger = logging.getLogger(__name__)
 
 TASK = "outbox.deliver"
-# A message that no worker has answered by then is lost, unless it is still in the queue.
-LOST_AFTER = timedelta(seconds=3)
+# A message that no worker has answered within these seconds is lost, unless it is still in the queue.
+LOST_AFTER = 3
 # The queue may be shared with other work, and never empty.
-LOST_ANYWAY_AFTER = timedelta(minutes=5)
+LOST_ANYWAY_AFTER = 300
 
-AGE = "SELECT statement_timestamp() - sent_at FROM outbox_summons"
+AGE = "SELECT extract(epoch FROM statement_timestamp() - sent_at) FROM outbox_summons"
 CLAIM = """
 INSERT INTO outbox_summons (id, sent_at) VALUES (true, statement_timestamp())
 ON CONFLICT (id) DO UPDATE SET sent_at = excluded.sent_at
-WHERE outbox_summons.sent_at < excluded.sent_at - %s
+WHERE outbox_summons.sent_at < excluded.sent_at - make_interval(secs => %s)
 """
 
 
@@ -32,7 +31,8 @@ def send(app: Celery) -> None:
         (age,) = cursor.fetchone() or (None,)
         if age is not None and age < LOST_AFTER:
             return
-        with app.pool.acquire(block=True) as broker:
+        pool: Any = app.pool  # Of connections, though its stub says producers.
+        with pool.acquire(block=True) as broker:
             try:
                 broker.ensure_connection(max_retries=0)
                 if age is not None and age < LOST_ANYWAY_AFTER and _queue_length(app, broker):
@@ -51,7 +51,7 @@ def answer() -> None:
     Summons.objects.all().delete()
 
 
-def _queue_length(app: Celery, broker: Connection) -> int:
+def _queue_length(app: Celery, broker: Any) -> int:
     queue = app.amqp.router.route({}, TASK)["queue"]
     with broker.channel() as channel:
         try:

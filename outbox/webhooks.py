@@ -17,6 +17,8 @@ from outbox.models import Event, Subscriber
 LANES = 4
 # Seconds after which a batch begins no further request, so that its progress is recorded.
 TURN = 2.0
+# Answers that find fault with one event, and say nothing about the next.
+REJECTIONS = {400, 409, 413, 422}
 
 
 class Webhook(Kind):
@@ -41,12 +43,15 @@ class Webhook(Kind):
 
         def send_in_order(chain: list[Event]) -> None:
             for event in chain:
-                if receipt.failed or (receipt.delivered and time.monotonic() > deadline):
+                begun = receipt.delivered or receipt.failed
+                if receipt.receiver_failed or (begun and time.monotonic() > deadline):
                     return
                 try:
                     _post(client, subscriber.target, secret, event, receipt)
                 except Exception as error:
                     receipt.fail(event, error)
+                if event in receipt.failed:
+                    return
 
         deadline = time.monotonic() + TURN
         with (
@@ -69,5 +74,7 @@ def _post(client: httpx.Client, url: str, secret: str, event: Event, receipt: Re
         return
     if (wait := response.headers.get("Retry-After", "")).isdecimal():
         receipt.retry_after = float(wait)
+    if response.status_code in REJECTIONS:
+        receipt.rejected.add(event)
     excerpt = " ".join(answer.decode(errors="replace").split())[:200]
     receipt.fail(event, f"HTTP {response.status_code} {response.reason_phrase} {excerpt}".strip())

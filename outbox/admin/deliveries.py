@@ -90,4 +90,4 @@ class DeadLetterAdmin(OwedAdmin):
     def _to_list(self, request: HttpRequest, result: str) -> HttpResponse:
         """Not back to the letter's own page, which is gone."""
         self.message_user(request, result, messages.SUCCESS)
-        return redirect(f"{list_url(DeadLetter)}?{request.GET.urlencode()}")
+        return redirect(f"{list_url(DeadLetter)}?{request.GET.urlencode()}".rstrip("?"))

@@ -23,7 +23,7 @@ from groundwork.admin import (
     relative,
 )
 from groundwork.errors import Refused
-from outbox import patterns, publishing
+from outbox import listing, publishing
 from outbox.models import Event, Unrouted
 
 SHOWN = 50
@@ -32,7 +32,9 @@ SHOWN = 50
 class PublishForm(BaseDialogForm):  # type: ignore[misc]
     type = forms.CharField(widget=UnfoldAdminTextInputWidget, help_text="Such as catalog.updated")
     subject = forms.CharField(required=False, widget=UnfoldAdminTextInputWidget)
-    payload = forms.JSONField(label="Data", required=False, widget=UnfoldAdminTextareaWidget)
+    payload = forms.JSONField(
+        label="Data", initial={}, required=False, widget=UnfoldAdminTextareaWidget
+    )
 
 
 class AgeFilter(SimpleListFilter):
@@ -52,14 +54,14 @@ class AgeFilter(SimpleListFilter):
 class EventAdmin(ReadOnlyAdmin):
     list_display = ["type", "subject", "when", "id"]
     list_filter = [AgeFilter]
-    ordering = ["-serial"]
+    ordering = ["-time", "-serial"]
     search_fields = ["type__exact"]
     search_help_text = "An id, a subject, a type, or a pattern such as video.*"
     fields = ["type", "subject", "time", "id", "key", "delivery", "cloud_event"]
     actions_list = ["publish"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
-        return Event.objects.defer("payload").order_by("-serial")
+        return Event.objects.defer("payload")
 
     def get_search_results(
         self, request: HttpRequest, events: QuerySet[Event], term: str
@@ -70,7 +72,7 @@ class EventAdmin(ReadOnlyAdmin):
         with suppress(ValueError):
             found |= Q(id=UUID(term))
         with suppress(Refused):
-            found |= patterns.condition(term)
+            found |= Q(type__in=listing.known_types(term))
         return events.filter(found), False
 
     def when(self, event: Event) -> str:

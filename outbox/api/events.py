@@ -42,7 +42,7 @@ class EventFilter(Schema):
 
 
 @router.get("/events", response=list[EventOut])
-@paged("-serial")
+@paged("-time", "-serial")
 def list_events(request: HttpRequest, filters: Query[EventFilter]) -> QuerySet[Event]:
     """Newest first. To receive every event, add a subscriber: one may commit behind a reader."""
     require(request, "outbox.view_event")

@@ -15,22 +15,32 @@ class Delivery(models.Model):
     attempts = models.PositiveIntegerField(db_default=0)
     retry_at = models.DateTimeField("next try", null=True, blank=True)
     error = models.TextField(blank=True, db_default="")
+    # Set on a subject's rows when one of them fails, so that looking for work passes them by.
+    held = models.BooleanField(db_default=False)
 
     class Meta:
         default_permissions = ["view"]
         verbose_name = "pending delivery"
         verbose_name_plural = "pending deliveries"
         constraints = [
-            # Its index also gives a subscriber's backlog in order.
             models.UniqueConstraint(fields=["subscriber", "event"], name="outbox_owed_once")
         ]
         indexes = [
-            # The failed deliveries that hold back the rest of their subject.
+            # What is next for a subscriber: in order, or because its retry is due.
             models.Index(
-                fields=["subscriber", "subject"],
+                fields=["subscriber", "event"],
+                condition=models.Q(held=False),
+                name="outbox_delivery_next",
+            ),
+            models.Index(
+                fields=["subscriber", "retry_at"],
                 condition=models.Q(retry_at__isnull=False),
-                name="outbox_delivery_failed",
-            )
+                name="outbox_delivery_retry",
+            ),
+            # Holding and releasing a subject, and finding the failure that holds it.
+            models.Index(
+                fields=["subject", "subscriber", "retry_at"], name="outbox_delivery_by_subject"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -29,11 +29,11 @@ class Event(models.Model):
             )
         ]
         indexes = [
-            # Replay and pruning.
-            models.Index(fields=["time"], name="outbox_event_by_time"),
+            # Replay, pruning and the lists.
+            models.Index(fields=["time", "serial"], name="outbox_event_by_time"),
             # The lists' filters.
-            models.Index(fields=["type", "serial"], name="outbox_event_by_type"),
-            models.Index(fields=["subject", "serial"], name="outbox_event_by_subject"),
+            models.Index(fields=["type", "time", "serial"], name="outbox_event_by_type"),
+            models.Index(fields=["subject", "time", "serial"], name="outbox_event_by_subject"),
         ]
 
     def __str__(self) -> str:

@@ -31,6 +31,9 @@ class Subscriber(models.Model):
     last_error = models.TextField(blank=True)
     last_delivered_at = models.DateTimeField("last delivery", null=True, blank=True)
     not_before = models.DateTimeField("backing off until", null=True, blank=True)
+    # Flips with each batch. A batch stops at a failure, so were either retries or new events
+    # always first, they could keep the others waiting for ever.
+    retries_first = models.BooleanField(default=False, editable=False)
     lease = models.UUIDField(null=True, editable=False)
     leased_until = models.DateTimeField(null=True, editable=False)
 

@@ -39,11 +39,13 @@ class Receiver:
         self.released.wait(120)
         return 204
 
-    def up(self):
+    def up(self, tls=None):
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler, False)
         self._server.request_queue_size = 64
         self._server.server_bind()
         self._server.server_activate()
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self._server.receiver, self.port = self, self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 

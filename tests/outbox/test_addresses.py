@@ -1,9 +1,15 @@
 """The guard, on addresses as values. The only server that is connected to is the test's own."""
 
 import socket
+import ssl
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from groundwork.errors import Refused
 from outbox import addresses, http, signing, subscribers
@@ -77,6 +83,30 @@ def test_a_name_is_resolved_once_and_no_proxy_is_used(dns, receiver, proxy, monk
     with http.client(timeout=30) as client:
         assert client.get(f"http://hook.test:{receiver.port}/").status_code == 204
     assert receiver.requests[0].headers["Host"] == f"hook.test:{receiver.port}"
+
+
+def test_a_certificate_is_checked_against_the_name(dns, receiver, tmp_path, monkeypatch):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=hook.test")
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("hook.test")]), critical=False)
+        .sign(key, SHA256())
+    )
+    (pem := tmp_path / "hook.pem").write_bytes(
+        certificate.public_bytes(Encoding.PEM)
+        + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    )
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+    receiver.down()
+    receiver.up(tls=context)
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    monkeypatch.setattr(http, "_ssl_context", http._ssl_context.__wrapped__)
+    dns["hook.test"], dns["other.test"] = [["127.0.0.1"]], [["127.0.0.1"]]
+    with http.client(timeout=30) as client:
+        assert client.get(f"https://hook.test:{receiver.port}/").status_code == 204
+        with pytest.raises(httpx.ConnectError, match="mismatch"):
+            client.get(f"https://other.test:{receiver.port}/")
 
 
 def test_a_redirect_is_checked_too(dns, receiver, settings):

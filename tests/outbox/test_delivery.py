@@ -1,3 +1,4 @@
+import time
 import uuid
 from datetime import timedelta
 
@@ -6,7 +7,7 @@ from django.db.models.functions import Now
 from standardwebhooks.webhooks import Webhook
 
 from groundwork import clock
-from outbox import courier, redelivery, routing, status, subscribers
+from outbox import courier, kinds, redelivery, routing, status, subscribers
 from outbox.events import emit, emit_many
 from outbox.kinds import Receipt
 from outbox.models import DeadLetter, Delivery, Subscriber
@@ -43,7 +44,7 @@ def test_each_subject_arrives_in_order(hook, receiver, deliver):
 
 
 def test_a_failing_event_holds_back_only_its_subject(hook, receiver, deliver):
-    receiver.answer = lambda request: 422 if request.event["data"] == "bad" else 204
+    receiver.answer = lambda request: 500 if request.event["data"] == "bad" else 204
     emit_many([("a", "x", "bad"), ("a", "x", "held"), ("a", "y", "free")])
     deliver()
     skip_waits()
@@ -89,6 +90,26 @@ def test_a_receiver_in_trouble_is_left_alone_until_resumed(hook, receiver, deliv
     assert not status.failing()
 
 
+def test_rejected_events_do_not_slow_the_rest(hook, receiver, deliver):
+    receiver.answer = lambda request: 422 if request.event["type"] == "unknown" else 204
+    emit_many([*(("unknown", f"s/{n}", n) for n in range(30)), ("a", "s/0", "held")])
+    emit("a", "t", "free")
+    wait_until(lambda: deliver() or len(receiver.requests) == 31, timeout=30)
+    assert receiver.data == ["free"]
+    assert subscribers.get("hook").not_before is None
+
+
+def test_retries_and_new_events_take_turns(hook, receiver, deliver):
+    receiver.answer = lambda request: 500 if request.event["type"] == "bad" else 204
+    subscribers.change("hook", retries=10_000)
+    emit_many([*(("bad", f"s/{n}", n) for n in range(12)), ("a", "t", "last in line")])
+    for _ in range(30):
+        if skip_waits() or deliver() or receiver.data:
+            break
+    assert receiver.data == ["last in line"]
+    assert Delivery.objects.filter(attempts__gt=1).exists()
+
+
 def test_retry_after_is_honoured(hook, receiver, deliver):
     receiver.answer = lambda request: (429, {"Retry-After": "900"})
     emit("a", "s", 1)
@@ -104,7 +125,11 @@ def test_a_redirect_is_a_failure(hook, receiver, deliver):
     assert Delivery.objects.get().error.startswith("HTTP 307")
 
 
-def test_stalled_subscribers_delay_no_other_even_in_one_process(receiver, deliver, settings):
+def test_stalled_subscribers_delay_no_other_even_in_one_process(
+    receiver, deliver, settings, monkeypatch
+):
+    monkeypatch.setattr(courier, "SHIFT", 1.0)
+    monkeypatch.setattr(kinds.get("webhook"), "batch_size", 1)
     settings.OUTBOX_TIMEOUT = 120
     for name in ["stalled1", "stalled2", "stalled3", "prompt"]:
         subscribers.create(name, kind="webhook", target=receiver.url + name)
@@ -114,6 +139,8 @@ def test_stalled_subscribers_delay_no_other_even_in_one_process(receiver, delive
             return 204 if receiver.released.wait(30) else 500
         if request.event["data"] == 2:
             receiver.released.set()
+        else:
+            time.sleep(courier.SHIFT)
         return 204
 
     receiver.answer = answer

@@ -58,6 +58,18 @@ def test_a_batch_in_flight_leaves_no_gap_in_a_replay(hook, receiver, deliver):
     assert receiver.data == [1, 1, 2]
 
 
+def test_a_replay_goes_ahead_of_an_event_that_is_failing(hook, receiver, deliver):
+    first = emit("a", "s", 1)
+    deliver()
+    receiver.answer = lambda request: 500
+    emit("a", "s", 2)
+    deliver()
+    receiver.answer = lambda request: 204
+    redelivery.replay("hook", first.time)
+    deliver()
+    assert receiver.data == [1, 1, 2]
+
+
 def test_a_replay_revives_dead_letters(hook, receiver, deliver):
     subscribers.change("hook", retries=0)
     receiver.answer = lambda request: 500

@@ -21,7 +21,7 @@ UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 class Command(SubscriberCommands, DeadLetterCommands):
-    help = "List, publish and replay events, and manage who receives them."
+    """List, publish and replay events, and manage who receives them."""
 
     @command("list")
     def list_events(
@@ -45,10 +45,9 @@ class Command(SubscriberCommands, DeadLetterCommands):
         """Show an event, and who is still owed it."""
         if not (event := Event.objects.filter(id=id).first()):
             raise Refused(f"No event has the id {id}. It may have been pruned.")
-        names = ("subscriber__name",)
         pending = {
-            "owed_to": list(event.deliveries.values_list(*names, flat=True)),
-            "dead_letter_of": list(event.dead_letters.values_list(*names, flat=True)),
+            "owed_to": list(event.deliveries.values_list("subscriber__name", flat=True)),
+            "dead_letter_of": list(event.dead_letters.values_list("subscriber__name", flat=True)),
         }
         self.show_one(event.payload | pending, as_json=as_json)
 
