@@ -12,7 +12,7 @@ from outbox.models import Summons
 logger = logging.getLogger(__name__)
 
 TASK = "outbox.deliver"
-# A message that no worker has answered within these seconds is lost, unless it is still in the queue.
+# Seconds after which an unanswered message is lost, unless it is still in the queue.
 LOST_AFTER = 3
 # The queue may be shared with other work, and never empty.
 LOST_ANYWAY_AFTER = 300
