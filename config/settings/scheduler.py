@@ -7,8 +7,18 @@ from config.settings.billing import BILLING_JOBS
 from config.settings.console import CONSOLE_JOBS
 from config.settings.environment import env
 from config.settings.ingest import INGEST_JOBS
+from scheduler.conf import DEFAULTS
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", default=REDIS_URL)
+# Without timeouts, a Redis that went silent would hold beat or a worker for ever.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 10, "socket_connect_timeout": 5} | env.json(
+    "CELERY_BROKER_TRANSPORT_OPTIONS", default={}
+)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BEAT_SCHEDULER = "scheduler.beat:DatabaseScheduler"
+# Without this, Celery reconnects to the database around every task.
+CELERY_DB_REUSE_MAX = 100_000
+CELERY_IMPORTS = env.list("CELERY_IMPORTS", default=[])
 CELERY_RESULT_BACKEND = "django-db"
 CELERY_RESULT_EXTENDED = True
 CELERY_TIMEZONE = TIME_ZONE
@@ -25,3 +35,11 @@ CELERY_TASK_ROUTES = {
 }
 
 SCHEDULER_JOBS = [*BILLING_JOBS, *INGEST_JOBS, *CONSOLE_JOBS]
+SCHEDULER_WINDOW = env.int("SCHEDULER_WINDOW", default=DEFAULTS["SCHEDULER_WINDOW"])
+SCHEDULER_LEASE_SECONDS = env.float(
+    "SCHEDULER_LEASE_SECONDS", default=DEFAULTS["SCHEDULER_LEASE_SECONDS"]
+)
+SCHEDULER_RETENTION_DAYS = env.float(
+    "SCHEDULER_RETENTION_DAYS", default=DEFAULTS["SCHEDULER_RETENTION_DAYS"]
+)
+SCHEDULER_RENAMED_TASKS = env.dict("SCHEDULER_RENAMED_TASKS", default={})

@@ -1,0 +1,135 @@
+"""The scheduler class for `celery beat`. Run as many as you like: there is no leader.
+
+Each duty has a thread and a connection of its own, so a slow broker never delays recording a slot,
+and the database works on one batch while Python works on another.
+"""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from celery import beat
+from django.db import DatabaseError, connection
+from django.db.backends.signals import connection_created
+
+from outbox import relay, retention
+from scheduler import builtin, dispatch, firing, gates, planning, presence, pruning, recovery, sql
+from scheduler.duty import Duty
+from scheduler.models import Process
+from scheduler.publishing import Publisher
+
+logger = logging.getLogger(__name__)
+
+# Seconds between looks. Each look is an index probe, so polling costs less than notifying would.
+FOR_CHANGES = 0.2
+FOR_RUNS = 0.05
+FOR_ROOM = 0.02
+STALLED = 30
+
+
+class DatabaseScheduler(beat.Scheduler):
+    max_interval = presence.EVERY_SECONDS
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["lazy"] = True  # The first tick sets up, and can wait for the database.
+        super().__init__(*args, **kwargs)
+        self._name = presence.own_name()
+        self._publisher = Publisher(self.app)
+        self._outages = recovery.OutageWatch()
+        self._next_resend = 0.0
+        self._listening_on: object = None
+        self._admitter = Duty("Admitting", self._admit)
+        self._dispatcher = Duty("Dispatching", self._dispatch)
+        self._vital = [Duty("Firing", self._fire), self._admitter, self._dispatcher]
+        self._duties = [
+            *self._vital,
+            Duty("Recovering", self._recover),
+            Duty("Relaying", self._relay),
+            Duty("Pruning", self._prune),
+        ]
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        try:
+            if not self._admitter.ident:
+                builtin.install()
+                builtin.install_celerys(self.app)
+                connection_created.connect(_tune)
+                for duty in self._duties:
+                    duty.start()
+            # A beat counts as live only while its work goes through.
+            if all(time.monotonic() - duty.succeeded_at < STALLED for duty in self._vital):
+                presence.report(self._name, Process.Kind.BEAT)
+        except DatabaseError as error:
+            logger.error("The database is not ready, and beat waits for it: %s", error)
+            connection.close()
+            return 1
+        return presence.EVERY_SECONDS
+
+    def close(self) -> None:
+        """Let each duty finish its batch, so that a deploy leaves no run marked and unsent."""
+        started = [duty for duty in self._duties if duty.is_alive()]
+        for duty in started:
+            duty.stop()
+        deadline = time.monotonic() + 5
+        for duty in started:
+            duty.join(max(0, deadline - time.monotonic()))
+        with suppress(DatabaseError):
+            connection.close()
+            presence.leave(self._name)
+
+    def _fire(self) -> float:
+        planned, fired = planning.plan_changed(), firing.fire_due()
+        if fired:
+            self._admitter.wake()
+            self._dispatcher.wake()
+        if planned + fired >= sql.BATCH:
+            return 0
+        until_due = firing.seconds_until_due()
+        if until_due is None:
+            return FOR_CHANGES
+        # What is overdue and was not fired is in another transaction's hands.
+        return min(until_due, FOR_CHANGES) if until_due > -FOR_CHANGES or fired else FOR_RUNS
+
+    def _admit(self) -> float:
+        began = time.monotonic()
+        if gates.admit():
+            self._dispatcher.wake()
+            return 0
+        # Looking costs a probe per job that has runs held back, so with very many, look less often.
+        return max(FOR_RUNS, 4 * (time.monotonic() - began))
+
+    def _dispatch(self) -> float:
+        if time.monotonic() > self._next_resend:
+            dispatch.resend_lost(self._publisher)
+            self._next_resend = time.monotonic() + 1
+        sent = [dispatch.refill(queue, self._publisher) for queue in dispatch.queues_with_work()]
+        return 0 if sql.BATCH in sent else FOR_ROOM if sent else FOR_RUNS
+
+    def _recover(self) -> float:
+        if self._outages.leases_can_be_trusted() and recovery.recover_lost():
+            self._admitter.wake()
+        recovery.cancel_orphans()
+        return 1
+
+    def _relay(self) -> float:
+        connection.ensure_connection()
+        if self._listening_on is not connection.connection:
+            sql.fetch(f"LISTEN {relay.CHANNEL}")
+            self._listening_on = connection.connection
+        relay.pump(self.app)
+        with connection.wrap_database_errors:
+            list(connection.connection.notifies(timeout=0.5, stop_after=1))
+        return 0
+
+    def _prune(self) -> float:
+        if pruning.prune() >= sql.BATCH:
+            return FOR_RUNS
+        retention.prune()
+        return 60
+
+
+def _tune(connection: Any, **_: Any) -> None:
+    if isinstance(threading.current_thread(), Duty) and connection.alias == "default":
+        sql.execute(connection.connection, sql.TUNE, {})

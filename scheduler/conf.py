@@ -1,0 +1,28 @@
+"""The scheduler's settings, with defaults for a project that sets none of them."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+
+DEFAULTS: dict[str, Any] = {
+    "SCHEDULER_JOBS": [],
+    "SCHEDULER_WINDOW": 200,
+    "SCHEDULER_LEASE_SECONDS": 30,
+    "SCHEDULER_RETENTION_DAYS": 30,
+    "SCHEDULER_RENAMED_TASKS": {},
+}
+
+
+def setting(name: str) -> Any:
+    return getattr(settings, name, DEFAULTS[name])
+
+
+def lease() -> timedelta:
+    """How long a running run may go without word from its worker."""
+    return timedelta(seconds=setting("SCHEDULER_LEASE_SECONDS"))
+
+
+def patience() -> timedelta:
+    """How long a message may go unclaimed before beat asks whether it was lost."""
+    return lease() / 2

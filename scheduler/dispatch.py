@@ -1,0 +1,108 @@
+"""The last gate: keeping a window of each queue's runs in the broker, and the rest out of it."""
+
+from typing import Any
+
+from django.db import transaction
+
+from scheduler import attempts, endings, sql
+from scheduler.conf import patience, setting
+from scheduler.models import Cause, Run, State
+from scheduler.pauses import PAUSED_SQL
+from scheduler.publishing import Publisher
+
+QUEUES_WITH_WORK = f"""SELECT value AS name FROM {sql.distinct("queue", "gate = 'queue'")} queues"""
+QUEUED = "state = 'queued' AND lease_until IS NOT NULL"
+IN_FLIGHT = f"SELECT count(*) AS runs FROM scheduler_run WHERE {QUEUED} AND queue = %(queue)s"
+# Two beats that counted the same room would both fill it.
+LOCK_QUEUE = """
+    SELECT pg_try_advisory_xact_lock(hashtext('scheduler.dispatch'), hashtext(%(queue)s)) AS ours
+"""
+MESSAGE = """
+    r.id, r.attempt, r.task_id::text, r.task_retries, r.job_name, r.queue, r.state,
+    coalesce(r.args::text, p.args) AS args, coalesce(r.kwargs::text, p.kwargs) AS kwargs,
+    p.task, p.exchange, p.routing_key, p.headers, j.store_result,
+    CASE WHEN j.dialect = 'celery' THEN p.priority END AS priority
+"""
+# A run whose job was paused or removed since it was admitted goes back to the job gate.
+TAKE = f"""
+    WITH next AS MATERIALIZED (
+        SELECT id, job_id, forced, priority, turn FROM scheduler_run
+        WHERE gate = 'queue' AND queue = %(queue)s
+        ORDER BY priority, turn, id LIMIT %(room)s FOR NO KEY UPDATE SKIP LOCKED
+    ), taken AS (
+        UPDATE scheduler_run r
+        SET state = CASE WHEN held THEN 'waiting' ELSE 'queued' END,
+            gate = CASE WHEN held THEN 'job' ELSE '' END,
+            lease_until = CASE WHEN NOT held THEN now() + %(patience)s END
+        FROM next
+        LEFT JOIN scheduler_job j ON j.id = next.job_id
+        LEFT JOIN django_celery_beat_periodictask p ON p.id = next.job_id,
+        LATERAL (SELECT j.id IS NULL OR NOT next.forced AND {PAUSED_SQL} AS held) pause
+        WHERE r.id = next.id
+        RETURNING {MESSAGE}, r.priority AS rank, r.turn, r.expires_at < now() AS expired
+    )
+    SELECT * FROM taken ORDER BY rank, turn, id
+"""
+UNCLAIMED = f"""
+    SELECT queue AS name FROM scheduler_run WHERE {QUEUED} AND lease_until < now() GROUP BY queue
+"""
+TAKE_AGAIN = f"""
+    WITH lost AS MATERIALIZED (
+        SELECT id, job_id FROM scheduler_run
+        WHERE {QUEUED} AND queue = %(queue)s AND lease_until < now()
+        ORDER BY lease_until LIMIT %(room)s FOR NO KEY UPDATE SKIP LOCKED
+    )
+    UPDATE scheduler_run r SET lease_until = now() + %(patience)s
+    FROM lost
+    LEFT JOIN scheduler_job j ON j.id = lost.job_id
+    LEFT JOIN django_celery_beat_periodictask p ON p.id = lost.job_id
+    WHERE r.id = lost.id RETURNING {MESSAGE}
+"""
+
+
+def queues_with_work() -> list[str]:
+    return [queue.name for queue in sql.fetch(QUEUES_WITH_WORK)]
+
+
+def refill(queue: str, publisher: Publisher) -> int:
+    """Send what the queue's window has room for, up to a batch, and say how many that was.
+
+    The runs are marked first. If we die before sending, they look like lost messages.
+    """
+    with transaction.atomic():
+        room = sql.BATCH
+        if window := setting("SCHEDULER_WINDOW"):
+            if not sql.fetch(LOCK_QUEUE, queue=queue)[0].ours:
+                return 0
+            room = min(room, window - sql.fetch(IN_FLIGHT, queue=queue)[0].runs)
+        if room <= 0:
+            return 0
+        taken = sql.fetch(TAKE, queue=queue, room=room, patience=patience())
+        if expired := [run.id for run in taken if run.expired]:
+            endings.end(Run.objects.filter(pk__in=expired), *attempts.EXPIRED)
+    _send([run for run in taken if run.state == State.QUEUED and not run.expired], publisher)
+    return len(taken)
+
+
+def resend_lost(publisher: Publisher) -> int:
+    """Send again as many of the longest-unclaimed runs as the broker is short of messages.
+
+    Behind a backlog, or with no worker up, it is short of none, and so it never grows.
+    """
+    resent = 0
+    for queue in sql.fetch(UNCLAIMED):
+        short = sql.fetch(IN_FLIGHT, queue=queue.name)[0].runs - publisher.depth(queue.name)
+        if short > 0:
+            room = min(short, 10 * sql.BATCH)
+            lost = sql.fetch(TAKE_AGAIN, queue=queue.name, room=room, patience=patience())
+            orphans = Run.objects.filter(pk__in=[run.id for run in lost if run.task is None])
+            endings.end(orphans.filter(state=State.QUEUED), *endings.JOB_REMOVED)
+            _send([run for run in lost if run.task is not None], publisher)
+            resent += len(lost)
+    return resent
+
+
+def _send(runs: list[Any], publisher: Publisher) -> None:
+    for id, error in publisher.send(runs).items():
+        unsent = Run.objects.filter(pk=id, state=State.QUEUED)
+        endings.end(unsent, State.FAILED, Cause.ERROR, f"It could not be sent: {error}")

@@ -1,0 +1,31 @@
+"""Groups of jobs, which share a pause and a concurrency limit."""
+
+from django.db import transaction
+
+from groundwork import audit
+from groundwork.audit import Actor
+from groundwork.errors import Refused
+from scheduler.models import Group, Job
+
+MOST_CONCURRENCY = 1_000_000
+
+
+def get(name: str) -> Group:
+    """The group's row, made if need be. A name that no job has is taken for a slip."""
+    if group := Group.objects.filter(name=name).first():
+        return group
+    if name != Group.EVERYTHING and not (name and Job.objects.filter(group=name).exists()):
+        raise Group.DoesNotExist(f"No job is in a group called {name!r}.")
+    return Group.objects.get_or_create(name=name)[0]
+
+
+@transaction.atomic
+def limit(name: str, concurrency: int | None, *, by: Actor = None) -> None:
+    """Let at most `concurrency` runs of the group's jobs go at once, across all workers."""
+    if name == Group.EVERYTHING:
+        raise Refused("Only a named group can have a limit.", field="concurrency")
+    if concurrency is not None and not 1 <= concurrency <= MOST_CONCURRENCY:
+        raise Refused(f"A limit is between 1 and {MOST_CONCURRENCY:,}.", field="concurrency")
+    group = get(name)
+    Group.objects.filter(pk=name).update(concurrency=concurrency)
+    audit.record("change", group, by=by, changes={"concurrency": (group.concurrency, concurrency)})

@@ -1,0 +1,187 @@
+import json
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+from django.core.management import CommandError
+from django.db.models import QuerySet
+from django.utils import timezone
+from django_typer.management import command
+
+from groundwork.audit import shell_user
+from groundwork.commands import ESCAPES, BaseCommand, JsonFlag, counted, parse_json
+from groundwork.errors import Refused
+from scheduler import groups, inline, jobs, pauses, routing, rows, runs, storing
+from scheduler.calendars import Cron
+from scheduler.management.options import Name, Zone, instant, job_fields, with_job_options
+from scheduler.models import Group, Job, State
+from scheduler.specs import JobSpec
+
+Names = Annotated[list[str] | None, typer.Argument(help="Jobs' names.", show_default=False)]
+GroupName = Annotated[str | None, typer.Option("--group", help="A whole group.")]
+Everything = Annotated[bool, typer.Option("--all", help="Every job.")]
+Key = Annotated[str | None, typer.Option(help="A repeat with the same key is the same run.")]
+
+
+class Command(BaseCommand):
+    """Define, pause and run jobs."""
+
+    @command()
+    @with_job_options
+    def add(self, name: Name, as_json: JsonFlag = False, **options: Any) -> None:
+        """Create a job."""
+        job = jobs.add(JobSpec.parse({"name": name} | job_fields(options)), by=shell_user())
+        self._report("Added", job, as_json)
+
+    @command()
+    @with_job_options
+    def edit(self, name: Name, as_json: JsonFlag = False, **options: Any) -> None:
+        """Change the given fields of a job. An empty value restores a field's default."""
+        self._report("Changed", jobs.edit(name, job_fields(options), by=shell_user()), as_json)
+
+    @command("list")
+    def list_(
+        self,
+        group: GroupName = None,
+        owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        """List jobs by name."""
+        filters = {k: v for k, v in {"group": group, "owner": owner}.items() if v is not None}
+        found = storing.with_definitions(Job.objects.filter(**filters))
+        known = Group.objects.in_bulk()
+        listed = (
+            rows.of_job(job, known) for job in found.order_by("periodic_task__name").iterator(1000)
+        )
+        columns = "name", "task", "schedule", "next_run", "group", "status"
+        self.show_list(listed, columns, as_json=as_json)
+
+    @command()
+    def show(self, name: Name, as_json: JsonFlag = False) -> None:
+        """Show a job's definition and its next run."""
+        row = rows.of_job(jobs.get(name))
+        shown = row if as_json else {k: v for k, v in row.items() if v not in (None, "", [], {})}
+        self.show_one(shown, as_json=as_json)
+
+    @command()
+    def remove(self, names: Names = None, group: GroupName = None) -> None:
+        """Remove jobs. Their waiting runs are cancelled, and their history is kept."""
+        count = jobs.remove(_chosen(names, group), by=shell_user())
+        self.stdout.write(f"Removed {counted(count, 'job')}.")
+
+    @command()
+    def pause(self, names: Names = None, group: GroupName = None, all: Everything = False) -> None:
+        """Skip slots, and hold waiting runs, until resumed."""
+        if scope := _scope(names, group, all):
+            pauses.pause_group(scope, by=shell_user())
+            self.stdout.write(f"Paused {Group(scope)}.")
+        else:
+            count = pauses.pause(_chosen(names, None), by=shell_user())
+            self.stdout.write(f"Paused {counted(count, 'job')}.")
+
+    @command()
+    def resume(self, names: Names = None, group: GroupName = None, all: Everything = False) -> None:
+        """Undo the matching pause. Nothing fires until the next slot."""
+        if scope := _scope(names, group, all):
+            pauses.resume_group(scope, by=shell_user())
+            self.stdout.write(f"Resumed {Group(scope)}. Jobs paused on their own stay paused.")
+            return
+        count = pauses.resume(chosen := _chosen(names, None), by=shell_user())
+        self.stdout.write(f"Resumed {counted(count, 'job')}.")
+        for job in filter(pauses.is_paused, chosen):
+            self.stdout.write(f"{job} is still paused, with its group or with everything.")
+
+    @command()
+    def limit(
+        self,
+        group: Annotated[str, typer.Argument(help="The group's name.")],
+        concurrency: Annotated[int, typer.Argument(help="0 lifts the limit.")],
+    ) -> None:
+        """Limit how many runs of a group go at once, across all workers."""
+        groups.limit(group, concurrency or None, by=shell_user())
+        self.stdout.write(f"The limit of {group} is now {concurrency or 'lifted'}.")
+
+    @command()
+    def trigger(
+        self,
+        name: Name,
+        job_args: Annotated[str, typer.Option("--args", help="In place of the job's.")] = "null",
+        job_kwargs: Annotated[str, typer.Option("--kwargs", help="Over the job's.")] = "null",
+        key: Key = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Have a worker run a job now."""
+        args, kwargs = parse_json(job_args, "--args"), parse_json(job_kwargs, "--kwargs")
+        row = rows.of_run(runs.trigger(name, args=args, kwargs=kwargs, key=key, by=shell_user()))
+        self._say(row, f"Run {row['id']}: {row['state']}. {row['reason']}", as_json)
+
+    @command("run")
+    def run_(self, name: Name, key: Key = None, as_json: JsonFlag = False) -> None:
+        """Run a job in this process, with its record and its limits, and exit with its outcome."""
+        row = rows.of_run(inline.run_now(name, key=key, by=shell_user()))
+        words = f"Run {row['id']}: {row['state']}. {row['reason']}"
+        failed = row["state"] not in (State.SUCCEEDED, State.SKIPPED)
+        if as_json or not failed:
+            self._say(row, words, as_json)
+        if failed:
+            raise CommandError(words)
+
+    @command()
+    def backfill(
+        self,
+        name: Name,
+        start: Annotated[str, typer.Option("--from", "--start", help="A time or a date.")],
+        end: Annotated[str, typer.Option("--to", "--end", help="Included. A date is whole.")],
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Run, in order, the past slots of a range that have not run."""
+        tz = storing.spec_of(jobs.get(name)).tz
+        span = instant(start, tz, "--from"), instant(end, tz, "--to", end_of_day=True)
+        count = runs.backfill(name, *span, by=shell_user())
+        self._say({"runs": count}, f"Added {counted(count, 'run')}.", as_json)
+
+    @command()
+    def preview(
+        self,
+        expression: Annotated[str, typer.Argument(help="A cron expression.")],
+        tz: Zone = "UTC",
+        start: Annotated[str | None, typer.Option("--from", help="Default: now.")] = None,
+        count: Annotated[int, typer.Option(min=1, max=100_000)] = 5,
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Show a cron expression in words, and its next times."""
+        cron = Cron.parse(expression, tz)
+        after = instant(start, tz, "--from") if start else timezone.now()
+        times = [slot.astimezone(cron.zone) for slot in islice(cron.slots(after), count)]
+        if as_json:
+            self.stdout.write(json.dumps([time.isoformat() for time in times], indent=2))
+        else:
+            lines = (f"{time:%a %Y-%m-%d %H:%M %Z}" for time in times)
+            self.stdout.write("\n".join([cron.describe(), *lines]))
+
+    def _report(self, verb: str, job: Job, as_json: bool) -> None:
+        row = rows.of_job(job)
+        if routing.find_task(row["task"]) is None:
+            self.stderr.write(f"No task {row['task']} is registered here. A worker must know it.")
+        upcoming = f" Next run: {job.next_due_at:%Y-%m-%d %H:%M:%S} UTC." if job.next_due_at else ""
+        self._say(row, f"{verb} {job}. {row['schedule']}.{upcoming}", as_json)
+
+    def _say(self, row: dict[str, Any], words: str, as_json: bool) -> None:
+        if as_json:
+            self.show_one(row, as_json=True)
+        else:
+            self.stdout.write(words.strip().translate(ESCAPES))
+
+
+def _scope(names: list[str] | None, group: str | None, everything: bool) -> str | None:
+    if sum(map(bool, [names, group, everything])) != 1:
+        raise Refused("Give jobs' names, or --group, or --all.")
+    return Group.EVERYTHING if everything else group
+
+
+def _chosen(names: list[str] | None, group: str | None) -> QuerySet[Job]:
+    if bool(names) == bool(group):
+        raise Refused("Give jobs' names or --group.")
+    if group:
+        return Job.objects.filter(group=groups.get(group).name)
+    return Job.objects.filter(pk__in=[jobs.get(name).pk for name in names or []])

@@ -1,0 +1,21 @@
+from scheduler.models.jobs import Delivery, Dialect, Group, Job, Link, Missed, Overlap, When
+from scheduler.models.processes import Process
+from scheduler.models.runs import Attempt, Cause, Gate, Run, Source, State
+
+__all__ = [
+    "Attempt",
+    "Cause",
+    "Delivery",
+    "Dialect",
+    "Gate",
+    "Group",
+    "Job",
+    "Link",
+    "Missed",
+    "Overlap",
+    "Process",
+    "Run",
+    "Source",
+    "State",
+    "When",
+]

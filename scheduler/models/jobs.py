@@ -1,0 +1,157 @@
+from datetime import timedelta
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django_celery_beat.models import PeriodicTask
+
+
+class Overlap(models.TextChoices):
+    SKIP = "skip"
+    QUEUE = "queue"
+    QUEUE_ONE = "queue-one"
+    REPLACE = "replace"
+    ALLOW = "allow"
+
+
+class Missed(models.TextChoices):
+    NONE = "none"
+    LATEST = "latest"
+    ALL = "all"
+
+
+class Delivery(models.TextChoices):
+    AT_LEAST_ONCE = "at-least-once"
+    AT_MOST_ONCE = "at-most-once"
+    AS_TASK = "as-task", "As the task's acks_late"
+
+
+class Dialect(models.TextChoices):
+    """Whose rules a schedule follows: cron's, or those of Celery and django-celery-beat."""
+
+    CRON = "cron"
+    CELERY = "celery"
+
+
+class When(models.TextChoices):
+    SUCCESS = "success", "All succeeded"
+    FAILURE = "failure", "One or more failed"
+    EITHER = "either", "Each succeeded or failed"
+
+
+class Pausable(models.Model):
+    """The latest pause is kept after it ends: a slot inside it is paused however late beat is."""
+
+    paused_at = models.DateTimeField(null=True, editable=False)
+    resumed_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def paused(self) -> bool:
+        return self.paused_at is not None and self.resumed_at is None
+
+
+class Job(Pausable):
+    """What a PeriodicTask lacks. A trigger adds one to each, hence the database defaults,
+    which are the policy of a row made through django-celery-beat."""
+
+    periodic_task = models.OneToOneField(
+        PeriodicTask, models.CASCADE, primary_key=True, db_column="id", related_name="job"
+    )
+    group = models.CharField(max_length=100, blank=True, db_default="")
+    owner = models.CharField(max_length=200, blank=True, db_default="")
+
+    dialect = models.CharField(max_length=10, choices=Dialect, db_default=Dialect.CELERY)
+    jitter = models.DurationField(db_default=timedelta(0))
+    when = models.CharField(max_length=10, choices=When, db_default=When.SUCCESS)
+    on = models.CharField("event types", max_length=200, blank=True, db_default="")
+
+    overlap = models.CharField(max_length=10, choices=Overlap, db_default=Overlap.ALLOW)
+    missed = models.CharField(max_length=10, choices=Missed, db_default=Missed.LATEST)
+    missed_max_age = models.DurationField(null=True, blank=True)
+    delivery = models.CharField(max_length=15, choices=Delivery, db_default=Delivery.AS_TASK)
+    retries = models.PositiveIntegerField(db_default=0)
+    retry_delay = models.DurationField(db_default=timedelta(seconds=5))
+    timeout = models.DurationField(null=True, blank=True)
+    concurrency = models.PositiveIntegerField(null=True, blank=True)
+    store_result = models.BooleanField(db_default=True)
+    shadow = models.BooleanField(db_default=False)
+    alert_after = models.DurationField(null=True, blank=True)
+
+    # The firing point. Triggers clear `planned` when the schedule changes; beat does the rest.
+    created_at = models.DateTimeField(db_default=Now(), editable=False)
+    changed_at = models.DateTimeField(db_default=Now(), editable=False)
+    planned = models.BooleanField(db_default=False, editable=False)
+    last_slot = models.DateTimeField(null=True, editable=False)
+    next_slot = models.DateTimeField(null=True, editable=False)
+    next_due_at = models.DateTimeField(null=True, editable=False)
+    # A hash of the owner, or else of the task, by which firing steps around a flood.
+    lane = models.IntegerField(db_default=0, editable=False)
+    # The skipped run that the latest slots were counted in, while nothing has run since.
+    gap_id = models.BigIntegerField(null=True, editable=False)
+    error = models.TextField(db_default="", editable=False)
+
+    class Meta:
+        permissions = [
+            ("operate_job", "Can pause, resume, run and backfill job"),
+            ("run_commands", "Can create and change jobs that run commands"),
+        ]
+        indexes = [
+            models.Index(
+                name="job_due",
+                fields=["next_due_at", "lane"],
+                condition=Q(next_due_at__isnull=False),
+            ),
+            models.Index(name="job_to_plan", fields=["changed_at"], condition=Q(planned=False)),
+            models.Index(
+                name="job_by_group", fields=["group", "periodic_task"], condition=~Q(group="")
+            ),
+            models.Index(
+                name="job_by_owner", fields=["owner", "periodic_task"], condition=~Q(owner="")
+            ),
+            models.Index(name="job_flagged", fields=["periodic_task"], condition=~Q(error="")),
+            models.Index(
+                name="job_paused",
+                fields=["periodic_task"],
+                condition=Q(paused_at__isnull=False, resumed_at=None),
+            ),
+            models.Index(
+                name="job_watched", fields=["periodic_task"], condition=Q(alert_after__isnull=False)
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return str(self.periodic_task.name)
+
+
+class Group(Pausable):
+    """A group's limit and pause. A group that has neither needs no row."""
+
+    EVERYTHING = "*"
+
+    name = models.CharField(max_length=100, primary_key=True)
+    concurrency = models.PositiveIntegerField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return "everything" if self.name == self.EVERYTHING else self.name
+
+
+class Link(models.Model):
+    """`downstream` runs after `upstream`."""
+
+    upstream = models.ForeignKey(Job, models.CASCADE, related_name="downstream_links")
+    downstream = models.ForeignKey(
+        Job, models.CASCADE, related_name="upstream_links", db_index=False
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="link_once", fields=["downstream", "upstream"])]
+
+    def __str__(self) -> str:
+        return f"{self.downstream} after {self.upstream}"

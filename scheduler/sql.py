@@ -1,0 +1,59 @@
+"""Running the few statements that are too hot, or too set-wise, for the ORM."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import psycopg
+from django.db import connection
+from psycopg.rows import namedtuple_row
+
+BATCH = 1000
+
+# For the connections that are the scheduler's alone. A frozen process must let go of its rows.
+# And statistics always lag tables that fill and empty within seconds, so they are overruled.
+TUNE = """
+    SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '10s';
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
+    SET enable_mergejoin = off; SET jit = off
+"""
+
+
+def fetch(statement: str, **params: Any) -> list[Any]:
+    """Run `statement` on Django's connection, and give its rows as named tuples."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        return execute(connection.connection, statement, params)
+
+
+def execute(on: psycopg.Connection[Any], statement: str, params: Mapping[str, Any]) -> list[Any]:
+    with psycopg.Cursor(on, row_factory=namedtuple_row) as cursor:
+        cursor.execute(statement, params)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def array(ids: Iterable[int]) -> str:
+    return f"{{{','.join(map(str, ids))}}}"
+
+
+def records(rows: list[dict[str, Any]]) -> str:
+    """Many rows as one parameter, for `json_to_recordset` or `json_populate_recordset`."""
+    return json.dumps(rows, default=_literal, check_circular=False)
+
+
+def distinct(column: str, where: str) -> str:
+    """A subquery of the values of a run's `column`, at one index probe per value, not per row."""
+    first = f"SELECT {column} FROM scheduler_run WHERE {where}"
+    return f"""(
+        WITH RECURSIVE walk(value) AS (
+            ({first} ORDER BY {column} LIMIT 1)
+            UNION ALL
+            SELECT ({first} AND {column} > walk.value ORDER BY {column} LIMIT 1)
+            FROM walk WHERE value IS NOT NULL
+        ) SELECT value FROM walk WHERE value IS NOT NULL
+    )"""
+
+
+def _literal(value: datetime | timedelta) -> str:
+    return value.isoformat() if isinstance(value, datetime) else f"{value.total_seconds():f} s"

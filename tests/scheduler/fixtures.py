@@ -1,0 +1,19 @@
+import pytest
+
+
+@pytest.fixture
+def rig(transactional_db, settings, monkeypatch, tmp_path):
+    """A `tests.scheduler.rig.Rig` with no jobs. Real workers can import its tasks too."""
+    from scheduler import jobs
+    from scheduler.models import Job
+    from scheduler.worker.line import line
+    from tests.scheduler.rig import Rig
+
+    jobs.remove(Job.objects.all())
+    (notes := tmp_path / "notes").touch()
+    monkeypatch.setenv("TEST_NOTES", str(notes))
+    monkeypatch.setenv("CELERY_IMPORTS", "tests.scheduler.tasks")
+    rig = Rig(notes)
+    yield rig
+    rig.close()
+    line.close()

@@ -1,0 +1,104 @@
+"""Beat and a worker, stepped by hand in this process, on the real database and broker."""
+
+import json
+from datetime import timedelta
+
+from celery.app.trace import build_tracer
+from django.db.models import F
+from django_celery_beat.models import PeriodicTask
+
+from config.celery import app
+from scheduler import dispatch, firing, gates, jobs, planning, recovery
+from scheduler.models import Job, Run
+from scheduler.publishing import HEADER, Publisher
+from scheduler.specs import JobSpec
+from scheduler.worker import claims, wrapping
+from tests.scheduler import tasks  # noqa: F401
+
+
+class Rig:
+    def __init__(self, notes_file):
+        self.notes_file = notes_file
+        self.publisher = Publisher(app)
+        self._broker = app.connection_for_read()
+
+    def close(self):
+        self.publisher.close()
+        self._broker.collect()
+
+    def add(self, name="job", task="t.note", **fields):
+        return jobs.add(JobSpec.parse({"name": name, "task": task, **fields}))
+
+    def rewind(self, name="job", **delta):
+        """Move the job into the past, as if it was made then and beat has been away since."""
+        job = Job.objects.filter(periodic_task__name=name)
+        job.update(changed_at=F("changed_at") - timedelta(**delta), next_slot=None, planned=False)
+        planning.plan_changed()
+
+    def fire(self):
+        while planning.plan_changed() + firing.fire_due():
+            pass
+
+    def send(self):
+        recovery.cancel_orphans()
+        while gates.admit():
+            pass
+        for queue in dispatch.queues_with_work():
+            dispatch.refill(queue, self.publisher)
+
+    def take(self, queue="celery", most=10_000):
+        """Fetch messages from the broker, as a worker does."""
+        messages = []
+        while len(messages) < most and (
+            message := self._broker.default_channel.basic_get(queue, no_ack=True)
+        ):
+            messages.append(message)
+        return messages
+
+    def execute(self, message):
+        task = app.tasks[message.headers["task"]]
+        wrapping.wrap_tasks()
+        wrapping.capture_logs()
+        task.__trace__ = build_tracer(task.name, task, app=app)
+        args, kwargs, _ = message.decode()
+        request = message.headers | {"hostname": "rig", "delivery_info": message.delivery_info}
+        return task.__trace__(request["id"], args, kwargs, request)
+
+    def claim(self, message, acks_late=False):
+        headers = message.headers
+        return claims.claim(*headers[HEADER], headers["id"], node="rig", acks_late=acks_late)
+
+    def start(self):
+        """Claim whatever can be sent, and leave it running."""
+        self.send()
+        return [self.claim(message) for message in self.take()]
+
+    def work(self, queue="celery"):
+        """Send and execute until nothing more can start."""
+        self.send()
+        while messages := self.take(queue):
+            for message in messages:
+                self.execute(message)
+            self.send()
+
+    def hurry(self):
+        """Let every backoff and every lease run out."""
+        past = F("created_at") - timedelta(days=1)
+        Run.objects.filter(gate="time").update(due_at=past)
+        Run.objects.exclude(lease_until=None).update(lease_until=past)
+
+    def runs(self, name="job"):
+        return list(Run.objects.filter(job_name=name).order_by("slot", "id"))
+
+    def story(self, name="job"):
+        """Each run's state or, if it was skipped, its cause and its count."""
+        return [(r.cause, r.count) if r.state == "skipped" else r.state for r in self.runs(name)]
+
+    def notes(self, **where):
+        lines = self.notes_file.read_text().splitlines()
+        return [note for note in map(json.loads, lines) if where.items() <= note.items()]
+
+
+def stock_task(name="stock", task="t.note", **fields):
+    """A row made through django-celery-beat."""
+    return PeriodicTask.objects.create(name=name, task=task, **fields)

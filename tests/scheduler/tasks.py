@@ -1,0 +1,151 @@
+"""Ordinary Celery tasks. What they do goes to a file, which tests trust over our own tables."""
+
+import json
+import logging
+import os
+import signal
+import time
+from pathlib import Path
+
+import psycopg
+from celery import Task, shared_task
+from django.db import connection
+
+from outbox.events import emit
+from scheduler import context
+from scheduler.errors import GiveUp, Postpone, TryAgain
+from scheduler.worker.line import line
+
+logger = logging.getLogger(__name__)
+
+
+def note(what, **more):
+    run = context.current_run()
+    entry = {"what": what, "pid": os.getpid(), "time": time.time(), **more}
+    if run:
+        entry |= {"job": run.job, "slot": run.slot.isoformat(), "attempt": run.attempt}
+        entry["key"] = run.idempotency_key
+    with Path(os.environ["TEST_NOTES"]).open("a") as notes:
+        notes.write(json.dumps(entry) + "\n")
+
+
+@shared_task(name="t.note")
+def note_arguments(*args, **kwargs):
+    note("ran", args=args, kwargs=kwargs)
+    return {"args": args}
+
+
+@shared_task(name="t.add")
+def add(x, y=1):
+    return x + y
+
+
+@shared_task(name="t.routed", queue="special")
+def routed():
+    note("ran")
+
+
+@shared_task(name="t.late", acks_late=True)
+def late():
+    note("ran")
+
+
+@shared_task(name="t.fail")
+def fail(times=1000, how="error"):
+    note("ran")
+    if context.current_run().attempt <= times:
+        errors = {
+            "error": ValueError("no good"),
+            "give up": GiveUp("hopeless"),
+            "postpone": Postpone(600, "the partner is busy"),
+            "try again": TryAgain("slow down", 900),
+            "nul": ValueError("a\0b"),
+        }
+        raise errors[how]
+
+
+@shared_task(name="t.retrying", bind=True, max_retries=2)
+def retrying(self, n, throw=True, countdown=3600):
+    note("ran", n=n, retries=self.request.retries, id=self.request.id)
+    self.retry(args=[n + 1], countdown=countdown, throw=throw, exc=OSError("not yet"))
+
+
+@shared_task(name="t.auto", autoretry_for=(OSError,), retry_backoff=100, retry_jitter=False)
+def auto():
+    raise OSError("flaky")
+
+
+class Hooked(Task):
+    def __call__(self, *args, **kwargs):
+        note("called")
+        return super().__call__(*args, **kwargs)
+
+    def before_start(self, *args):
+        note("before")
+
+    def on_success(self, *args):
+        note("success")
+
+
+@shared_task(name="t.hooked", base=Hooked)
+def hooked():
+    note("ran")
+
+
+@shared_task(name="t.sleep")
+def sleep(seconds, only_first=False, step=None):
+    note("began")
+    logger.warning("going to sleep")
+    if not only_first or context.current_run().attempt == 1:
+        for _ in range(round(seconds / step) if step else 1):
+            time.sleep(step or seconds)
+    note("ended")
+
+
+@shared_task(name="t.stubborn")
+def stubborn():
+    note("began")
+    for _ in range(600):
+        try:
+            time.sleep(0.1)
+        except BaseException:
+            continue
+
+
+@shared_task(name="t.die")
+def die():
+    note("ran")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@shared_task(name="t.chatter")
+def chatter():
+    for number in range(5000):
+        logger.warning("line %s \0 of chatter", number)
+    return object()
+
+
+@shared_task(name="t.disconnect")
+def disconnect():
+    """End this process's sessions from the server's side, as a restart does."""
+    with psycopg.connect(os.environ["DATABASE_URL"]) as other:
+        sessions = [connection.cursor().connection.info.backend_pid]
+        sessions.append(line.fetch("SELECT pg_backend_pid() AS pid")[0].pid)
+        other.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM unnest(%s::int[]) pid", [sessions]
+        )
+
+
+@shared_task(name="t.idle")
+def idle():
+    context.nothing_to_do()
+
+
+@shared_task(name="t.picky")
+def picky(video, size=0, event=None):
+    note("ran", video=video, size=size, type=event["type"])
+
+
+@shared_task(name="t.echo")
+def echo():
+    emit("echo.heard", "echo/1", {})

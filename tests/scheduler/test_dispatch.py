@@ -1,0 +1,215 @@
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+from django_celery_beat.models import PeriodicTask
+from kombu.exceptions import OperationalError
+from redis.exceptions import RedisError
+
+from groundwork import clock
+from scheduler import dispatch, groups, jobs, pauses, presence, rows, runs, status
+from scheduler.attempts import Outcome
+from scheduler.models import Run
+from scheduler.worker import claims
+
+
+def request(name, count):
+    return [runs.request(name, key=str(n), args=[n]) for n in range(count)]
+
+
+def test_a_backlog_stays_in_the_database(rig, settings):
+    settings.SCHEDULER_WINDOW = 5
+    rig.add(overlap="allow")
+    request("job", 20)
+    for _ in range(3):
+        rig.send()
+        rig.hurry()
+        dispatch.resend_lost(rig.publisher)
+    assert rig.publisher.depth("celery") == 5
+    rig.work()
+    assert [note["args"] for note in rig.notes()] == [[n] for n in range(20)]
+
+
+def test_runs_are_sent_again_after_redis_is_wiped(rig, wipe_redis):
+    rig.add(overlap="allow")
+    request("job", 3)
+    rig.send()
+    wipe_redis()
+    assert dispatch.resend_lost(rig.publisher) == 0
+    rig.hurry()
+    assert dispatch.resend_lost(rig.publisher) == 3
+    rig.work()
+    assert rig.story() == ["succeeded"] * 3
+
+
+def test_a_message_that_a_dead_worker_had_fetched_is_sent_again_alone(rig):
+    rig.add(overlap="allow")
+    request("job", 3)
+    rig.send()
+    rig.take(most=1)
+    Run.objects.update(lease_until=F("created_at"))
+    assert dispatch.resend_lost(rig.publisher) == 1
+    rig.work()
+    assert sorted(note["args"] for note in rig.notes()) == [[0], [1], [2]]
+
+
+def test_a_broker_that_is_down_only_delays(rig, valkey):
+    rig.add()
+    runs.trigger("job")
+    valkey.kill()
+    with pytest.raises((OperationalError, RedisError)):
+        rig.send()
+    valkey.start()
+    rig.hurry()
+    dispatch.resend_lost(rig.publisher)
+    rig.work()
+    assert rig.story() == ["succeeded"]
+
+
+def test_priority_decides_who_gets_the_window(rig, settings):
+    settings.SCHEDULER_WINDOW = 1
+    for name, priority in ("low", 9), ("plain", None), ("high", 0):
+        rig.add(name, priority=priority)
+        runs.trigger(name)
+    rig.work()
+    assert [note["job"] for note in rig.notes()] == ["high", "plain", "low"]
+
+
+def test_a_flood_in_one_queue_takes_no_room_from_another(rig, settings):
+    settings.SCHEDULER_WINDOW = 2
+    rig.add(overlap="allow")
+    request("job", 10)
+    rig.add("charge", "payments.charge_due")
+    rig.add("own option", "t.routed")
+    rig.add("job's queue", "t.routed", queue="urgent")
+    for name in "charge", "own option", "job's queue":
+        runs.trigger(name)
+    rig.send()
+    assert [len(rig.take(queue)) for queue in ("celery", "billing", "special", "urgent")] == [
+        2,
+        1,
+        1,
+        1,
+    ]
+
+
+def test_a_jobs_limit_holds_and_each_end_frees_a_seat(rig):
+    rig.add(concurrency=2)
+    request("job", 5)
+    first, _ = rig.start()
+    assert rig.start() == []
+    claims.finish(first.run, Outcome())
+    assert len(rig.start()) == 1
+    assert rig.story() == ["succeeded", "running", "running", "waiting", "waiting"]
+
+
+def test_a_groups_limit_holds_across_its_jobs_by_priority(rig):
+    for name, priority in ("a", 9), ("b", 1), ("c", 2):
+        rig.add(name, group="g", priority=priority)
+        runs.trigger(name)
+    groups.limit("g", 2)
+    assert [claim.run.job for claim in rig.start()] == ["b", "c"]
+    assert rig.start() == []
+    assert "limit of the group g" in rows.of_run(rig.runs("a")[0])["reason"]
+    groups.limit("g", None)
+    assert [claim.run.job for claim in rig.start()] == ["a"]
+
+
+def test_a_serial_job_keeps_its_order_through_a_retry(rig):
+    rig.add(task="t.fail", kwargs={"times": 1}, retries=1)
+    for key in "ab":
+        runs.request("job", key=key)
+    for _ in range(3):
+        rig.work()
+        rig.hurry()
+    keys = [run.idempotency_key for run in rig.runs()]
+    assert [note["key"] for note in rig.notes()] == [keys[0], keys[0], keys[1], keys[1]]
+
+
+def test_a_pause_holds_waiting_runs_but_not_one_that_a_person_asks_for(rig):
+    rig.add(overlap="allow")
+    [held] = request("job", 1)
+    pauses.pause(jobs.named("job"))
+    runs.trigger("job", args=["by hand"])
+    rig.work()
+    assert [note["args"] for note in rig.notes()] == [["by hand"]]
+    assert "paused" in rows.of_run(Run.objects.get(pk=held.pk))["reason"]
+    pauses.resume(jobs.named("job"))
+    rig.work()
+    assert rig.story() == ["succeeded"] * 2
+
+
+def test_a_request_waits_for_its_time_and_is_made_once(rig):
+    rig.add()
+    later = clock.now() + timedelta(hours=6)
+    assert runs.request("job", key="k", not_before=later) == runs.request("job", key="k")
+    rig.send()
+    assert (rig.take(), rig.story()) == ([], ["waiting"])
+
+
+@pytest.mark.parametrize("sent", [False, True])
+def test_a_run_that_starts_too_late_is_skipped_as_expired(rig, sent):
+    rig.add(at=clock.now(), expire_after="1m")
+    rig.fire()
+    if sent:
+        rig.send()
+    Run.objects.update(expires_at=F("expires_at") - timedelta(minutes=1))
+    rig.work()
+    assert (rig.story(), rig.notes()) == ([("expired", 1)], [])
+
+
+def test_a_run_says_when_no_worker_listens(rig):
+    rig.add(queue="reports")
+    run = runs.trigger("job")
+    assert "no worker listens on the queue reports" in rows.of_run(run)["reason"]
+    rig.send()
+    assert status.unheard_queues() == ["reports"]
+    presence.report("w", "worker", ["reports"])
+    assert (rows.of_run(rig.runs()[0])["reason"], status.unheard_queues()) == ("", [])
+
+
+def test_stored_arguments_that_are_not_json_fail_only_their_own_run(rig):
+    for name in "bad", "good":
+        rig.add(name)
+        runs.trigger(name)
+    PeriodicTask.objects.filter(name="bad").update(args="[oops")
+    rig.work()
+    assert (rig.story("bad"), rig.story("good")) == (["failed"], ["succeeded"])
+    assert "could not be sent: JSONDecodeError" in rig.runs("bad")[0].reason
+
+
+def test_removing_a_job_cancels_what_waits_and_lets_the_running_finish(rig):
+    rig.add()
+    request("job", 2)
+    [running] = rig.start()
+    PeriodicTask.objects.get().delete()
+    rig.send()
+    assert claims.finish(running.run, Outcome())
+    assert rig.story() == ["succeeded", "cancelled"]
+
+
+def test_a_renamed_task_is_sent_under_its_new_name(rig, settings):
+    rig.add(task="old.name")
+    runs.trigger("job")
+    settings.SCHEDULER_RENAMED_TASKS = {"old.name": "t.note"}
+    rig.work()
+    assert rig.story() == ["succeeded"]
+
+
+def test_status_finds_what_needs_attention(rig):
+    rig.add("late")
+    rig.add("stuck", timeout="1m", alert_after="1h")
+    rig.add("fine", alert_after="1h")
+    runs.trigger("fine")
+    rig.work()
+    stuck = runs.trigger("stuck")
+    rig.start()
+    late = runs.trigger("late")
+    rig.send()
+    assert [*status.late_runs(), *status.stuck_runs(), *status.overdue_jobs()] == []
+    earlier = clock.now() - timedelta(hours=2)
+    Run.objects.update(due_at=earlier)
+    stuck.attempts.update(started_at=earlier)
+    jobs.named("stuck", "fine").update(created_at=earlier)
+    assert (list(status.late_runs()), list(status.stuck_runs())) == ([late], [stuck])
+    assert [job.name for job in status.overdue_jobs()] == ["stuck"]
