@@ -20,6 +20,7 @@ INGEST_JOBS: list[dict[str, Any]] = [
         "missed": "none",
         "timeout": "1m",
         "store_result": False,
+        "alert_after": "10m",
         "description": "Scan every partner, and request a transfer for each complete video.",
     },
     {

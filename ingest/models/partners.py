@@ -78,6 +78,17 @@ class Partner(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def health(self) -> str:
+        if not self.enabled:
+            return "off"
+        return "failing" if self.failing_since else "ok" if self.scanned_at else "not scanned"
+
+    @property
+    def login(self) -> tuple[object, ...]:
+        """All that an open connection was made with."""
+        return self.host, self.port, self.host_key, self.user, self.sealed_key, self.sealed_password
+
     def locate(self, path: str) -> str:
         """The server's name for a path below the folder."""
         return posixpath.normpath(posixpath.join(self.folder, path))

@@ -50,7 +50,7 @@ class Transfer(models.Model):
     error = models.TextField(blank=True, help_text="Why the last attempt failed.")
     released = models.BooleanField(default=False, help_text="An operator overruled a quarantine.")
     due_at = models.DateTimeField(null=True, help_text="When a scan is to request its next run.")
-    run_id = models.CharField(max_length=36, blank=True)
+    run_id = models.BigIntegerField(null=True, help_text="No foreign key, since runs are pruned.")
 
     # The copy.
     fingerprint = models.CharField(max_length=64, blank=True)

@@ -1,0 +1,171 @@
+"""Ingest beside rclone, from the same SFTP server to the same MinIO."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from benchmarks import harness
+from ingest import partners
+from ingest.connections import Link
+from ingest.models import Partner, Step
+from ingest.passes import Pass
+from ingest.scans import scan
+from outbox.models import Event
+from sandbox.clips import write_clip
+from sandbox.programs import program
+from sandbox.servers import Bucket, Sftp
+from sandbox.servers.openssh import OpenSsh
+
+MIB = 2**20
+ROUNDS = 3
+# What partners run, if it is installed. Otherwise the sandbox's server, which is rclone's.
+SERVER = (OpenSsh if OpenSsh.can_run() else Sftp)(harness.home())
+
+
+def main(scale: float) -> None:
+    large = max(int(1024 * scale), 64)
+    with SERVER:
+        beside_rclone("one", 1, large, at_least=0.9)
+        beside_rclone("many", max(int(50 * scale), 8), 20, at_least=0.8)
+        for mebibytes in (large, 10 * large):
+            memory(mebibytes)
+        kept_files(max(int(10_000 * scale), 100))
+        rename_to_event(max(int(20 * scale), 5))
+
+
+def beside_rclone(name: str, count: int, mebibytes: int, *, at_least: float) -> None:
+    """Each moves the same files in turn, and deletes the sources."""
+    originals = [
+        write_clip(harness.home() / "clips" / f"{seed}.mp4", seed, size=mebibytes * MIB)
+        for seed in range(count)
+    ]
+    ours, theirs = [], []
+    for turn in range(ROUNDS):
+        bucket, partner = harness.bucket(), add_partner(f"{name}-{turn}")
+        theirs.append(timed_move(originals, partner, bucket, rclone))
+        ours.append(timed_move(originals, partner, bucket, lambda each, _: Pass().run([each])))
+        switch_off(partner)
+    shutil.rmtree(harness.home() / "clips")
+    what, total = f"{count} x {mebibytes} MiB from {SERVER.name}", count * mebibytes
+    harness.record(f"{what}, rclone", total / statistics.median(theirs), "MiB/s")
+    harness.record(f"{what}, Showrunner", total / statistics.median(ours), "MiB/s")
+    ratio = statistics.median(theirs) / statistics.median(ours)
+    harness.record(f"{what}, against rclone", ratio, "x", at_least=at_least)
+
+
+def timed_move(
+    files: list[Path], partner: Partner, bucket: Bucket, move: Callable[[Partner, Bucket], object]
+) -> float:
+    for file in files:
+        os.link(file, folder(partner) / file.name)
+    os.sync()  # So that neither pays for the other's writes.
+    started = time.monotonic()
+    move(partner, bucket)
+    seconds = time.monotonic() - started
+    assert not any(folder(partner).iterdir())
+    assert empty(bucket) == len(files)
+    return seconds
+
+
+def rclone(partner: Partner, bucket: Bucket) -> None:
+    """With its default tuning."""
+    server = SERVER
+    source = f":sftp,host={server.host},port={server.port},user={server.user}:{partner.folder}"
+    subprocess.run(
+        [
+            *(program("rclone"), "move", source, f":s3,provider=Minio,env_auth:{bucket.name}"),
+            *("--sftp-key-file", str(server.key_file), "--s3-no-check-bucket"),
+            *("--s3-endpoint", f"http://{harness.minio().host}:{harness.minio().port}"),
+            # As with a partner's account, which has no shell to run md5sum in.
+            *("--sftp-shell-type", "none", "--sftp-disable-hashcheck"),
+            *("--config", os.devnull, "--quiet"),
+        ],
+        check=True,
+        timeout=900,
+    )
+
+
+def memory(mebibytes: int) -> None:
+    """The peak of a whole process that moves one file, Django and its libraries included."""
+    bucket, partner = harness.bucket(), add_partner(f"memory-{mebibytes}")
+    os.truncate(write_clip(folder(partner) / "a.mp4"), mebibytes * MIB)
+    peak = 0.0
+    with harness.processes() as processes:
+        process = processes.spawn("showrunner", "run", "ingest.move_videos")
+        while process.alive:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, harness.memory_mb(process))
+            time.sleep(0.05)
+        assert empty(bucket) == 1, process.output
+    switch_off(partner)
+    harness.record(f"Peak memory, {mebibytes:,} MiB", peak, "MB", at_most=250)
+
+
+def kept_files(count: int) -> None:
+    partner = add_partner("kept")
+    for number in range(count):
+        (folder(partner) / f"{number}.mp4").write_bytes(b"x")
+    with closing(Link(partner)) as link:
+        scan(link)
+        partner.transfers.update(step=Step.QUARANTINED, due_at=None)
+        started = time.monotonic()
+        with CaptureQueriesContext(connection) as queries:
+            scan(link)
+        seconds = time.monotonic() - started
+    switch_off(partner)
+    harness.record(f"Scan of {count:,} known files", seconds * 1000, "ms")
+    harness.record(f"Scan of {count:,} known files, queries", len(queries), at_most=15)
+
+
+def rename_to_event(count: int) -> None:
+    """Under beat, with the workers as they are deployed. The first file warms them up."""
+    harness.bucket()
+    partner, delays = add_partner("latency"), []
+    with harness.processes() as processes:
+        for role in ("beat", "worker-ingest", "worker-transfers"):
+            processes.role(role)
+        for seed in range(count + 1):
+            draft = write_clip(folder(partner) / ".draft", seed, size=MIB)
+            time.sleep(seed * 0.37 % 1)  # At any point between two scans.
+            event = Event.objects.filter(
+                payload__data__partner=partner.name, payload__data__path=f"{seed}.mp4"
+            )
+            started = time.monotonic()
+            draft.rename(draft.with_name(f"{seed}.mp4"))
+            harness.wait_until(event.exists, timeout=60, interval=0.02)
+            delays.append(time.monotonic() - started)
+    harness.record("Rename to event, median", statistics.median(delays[1:]), "s")
+    harness.record(f"Rename to event, worst of {count}", max(delays[1:]), "s", at_most=3)
+
+
+def add_partner(name: str) -> Partner:
+    server = SERVER
+    partner = Partner(name=name, folder=name, complete=Partner.Complete.RENAME)
+    partner.host, partner.port = server.host, server.port
+    partner.user, partner.host_key = server.user, server.host_key
+    folder(partner).mkdir()
+    return partners.save(partner, private_key=server.key_file.read_text(), by=None)
+
+
+def switch_off(partner: Partner) -> None:
+    Partner.objects.filter(pk=partner.pk).update(enabled=False)
+
+
+def folder(partner: Partner) -> Path:
+    return SERVER.root / partner.folder
+
+
+def empty(bucket: Bucket) -> int:
+    keys = bucket.list_keys()
+    for key in keys:
+        bucket.client.delete_object(Bucket=bucket.name, Key=key)
+    return len(keys)

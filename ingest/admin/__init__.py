@@ -1,0 +1,3 @@
+from ingest.admin import partners, transfers
+
+__all__ = ["partners", "transfers"]

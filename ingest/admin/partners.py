@@ -1,0 +1,138 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.admin import SimpleListFilter, display
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.defaultfilters import filesizeformat
+from django.utils.html import format_html, format_html_join
+from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldAdminTextareaWidget
+
+from groundwork.admin import ModelAdmin, Tone, action, actor, badge, counted, register, relative
+from groundwork.errors import Refused
+from ingest import partners, status
+from ingest.admin.transfers import TransferInline
+from ingest.models import Partner
+
+TONES: dict[str, Tone] = {"ok": "success", "failing": "danger"}
+MAX_LISTED = 25
+
+
+class SecretArea(UnfoldAdminTextareaWidget):  # type: ignore[misc]
+    def format_value(self, value: object) -> None:
+        """Like a password, it is not sent back when the form has an error."""
+
+
+def secret(help_text: str, widget: forms.Widget | None = None) -> forms.CharField:
+    widget = widget or UnfoldAdminPasswordWidget({"autocomplete": "new-password"})
+    return forms.CharField(required=False, strip=False, widget=widget, help_text=help_text)
+
+
+class PartnerForm(forms.ModelForm):  # type: ignore[type-arg]
+    private_key = secret(
+        "Stored encrypted, and never shown. Leave this and the password empty to keep the login.",
+        SecretArea({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
+    )
+    passphrase = secret("Only if the private key has one.")
+    password = secret("In place of a key, or as well if the server wants both.")
+
+    class Meta:
+        widgets = {"host_key": UnfoldAdminTextareaWidget({"rows": 2})}
+
+    def _post_clean(self) -> None:
+        """By now the instance has the form's values."""
+        super()._post_clean()  # type: ignore[misc]
+        if not self.errors:
+            secrets = {name: self.cleaned_data[name] for name in self.declared_fields}
+            try:
+                partners.prepare(self.instance, **secrets)
+            except Refused as error:
+                self.add_error(error.field, str(error))
+
+
+class Health(SimpleListFilter):
+    title = parameter_name = "health"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("failing", "Failing")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset & status.failing_partners() if self.value() else queryset
+
+
+@register(Partner)
+class PartnerAdmin(ModelAdmin):
+    form = PartnerForm
+    inlines = [TransferInline]
+    list_display = ["name", "state", "server", "complete", "scanned", "problem"]
+    list_filter = [Health, "enabled"]
+    search_fields = ["name__startswith"]
+    ordering = ["name"]
+    actions = actions_detail = ["check_connection"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Partner | None = None) -> list[Any]:
+        may_edit = self.has_change_permission(request) if obj else True
+        secrets = ["private_key", ("passphrase", "password")] if may_edit else []
+        health = [("state", "scanned", "problem")] if obj else []
+        files = [("folder", "extensions"), ("complete", "quiet_seconds"), ("afterwards", "move_to")]
+        return [
+            (None, {"fields": [("name", "enabled"), *health]}),
+            ("Server", {"fields": [("host", "port", "connections"), "host_key", "user", *secrets]}),
+            ("Files", {"fields": files}),
+        ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Partner | None = None) -> list[str]:
+        return ["name", "state", "scanned", "problem"] if obj else []
+
+    def get_inlines(self, request: HttpRequest, obj: Partner | None) -> list[Any]:
+        return self.inlines if obj else []
+
+    def save_model(self, request: HttpRequest, obj: Partner, form: Any, change: bool) -> None:
+        partners.save(obj, by=actor(request))
+
+    def delete_model(self, request: HttpRequest, obj: Partner) -> None:
+        partners.remove(obj, by=actor(request))
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[Any, ...]:
+        """Django would load every transfer to list it. `remove` refuses if there are any."""
+        return [str(partner) for partner in objs], {}, set(), []
+
+    @display(description="Health")
+    def state(self, partner: Partner) -> str:
+        return badge(partner.health, TONES.get(partner.health, "neutral"))
+
+    def server(self, partner: Partner) -> str:
+        return f"{partner.user}@{partner.host}:{partner.port} {partner.folder}"
+
+    @display(description="Last good scan")
+    def scanned(self, partner: Partner) -> str:
+        return relative(partner.scanned_at)
+
+    def problem(self, partner: Partner) -> str:
+        text = partner.error or partner.warning or "-"
+        return format_html('<span style="overflow-wrap: anywhere">{}</span>', text)
+
+    @action("Check connection", "ingest.check_partner", icon="cable")
+    def check_connection(self, request: HttpRequest, rows: QuerySet[Partner]) -> None:
+        for partner in rows:
+            found = partners.check(partner, by=actor(request))
+            if found.problem:
+                self.message_user(request, f"{partner}: {found.problem}", messages.ERROR)
+            if found.ok or found.files:
+                self.message_user(request, _report(found), messages.SUCCESS)
+
+
+def _report(found: partners.Check) -> str:
+    files = sorted(found.files, key=lambda file: not file.take)
+    lines = [
+        (file.path[:200], f"take {filesizeformat(file.size)}" if file.take else "skip", file.note)
+        for file in files[:MAX_LISTED]
+    ]
+    return format_html(
+        "{}: connected. A scan would take {}.{}{}",
+        found.partner,
+        counted(sum(file.take for file in files), "file"),
+        format_html_join("", "<br><code>{}</code>: {}, {}", lines),
+        format_html("<br>And {} more.", len(files) - len(lines)) if len(files) > len(lines) else "",
+    )

@@ -1,0 +1,138 @@
+from typing import Any
+
+from django.contrib.admin import SimpleListFilter, display
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.defaultfilters import filesizeformat
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from scheduler.models import Run
+
+from groundwork.admin import (
+    ReadOnlyAdmin,
+    ReadOnlyInline,
+    Tone,
+    action,
+    actor,
+    badge,
+    counted,
+    link,
+    register,
+    relative,
+)
+from groundwork.errors import Refused
+from ingest import status, transfers
+from ingest.models import Step, Transfer
+from ingest.models.transfers import ACTIVE
+from ingest.scans import quiet_ends
+
+TONES: dict[str, Tone] = {
+    Step.ARRIVING: "neutral",
+    Step.STORED: "success",
+    Step.DONE: "success",
+    Step.QUARANTINED: "danger",
+    Step.DROPPED: "neutral",
+}
+
+
+class Columns:
+    """Shared by the list of transfers and a partner's page."""
+
+    def file(self, transfer: Transfer) -> str:
+        return link(transfer, Truncator(transfer.path).chars(60))
+
+    @display(description="Step")
+    def state(self, transfer: Transfer) -> str:
+        if transfer.error:
+            return badge(f"failed {transfer.step}", "danger")
+        return badge(transfer.step, TONES.get(transfer.step, "info"))
+
+    def progress(self, transfer: Transfer) -> str:
+        copied = f"{filesizeformat(transfer.copied)} of " if transfer.copied < transfer.size else ""
+        return format_html(
+            '<progress value="{}" max="{}" style="display: block; width: 9rem; '
+            'accent-color: var(--color-primary-600)"></progress>'
+            '<span class="text-xs whitespace-nowrap">{}{}</span>',
+            str(transfer.copied),
+            str(transfer.size or 1),
+            copied,
+            filesizeformat(transfer.size),
+        )
+
+    @display(description="Speed")
+    def rate(self, transfer: Transfer) -> str:
+        return f"{filesizeformat(transfer.speed)}/s" if transfer.speed else "-"
+
+    @display(description="First seen")
+    def seen(self, transfer: Transfer) -> str:
+        return relative(transfer.created_at)
+
+    def why(self, transfer: Transfer) -> str:
+        if transfer.error or transfer.reason:
+            return transfer.error or transfer.reason
+        if transfer.step == Step.ARRIVING:
+            if ends := quiet_ends(transfer.partner, transfer):
+                return format_html("Complete {}, if it stays unchanged.", relative(ends))
+            return "Waiting for its marker file."
+        if transfer.step == Step.STORED and not transfer.proven:
+            return format_html("The source is retired {}.", relative(transfer.retire_at))
+        return "-"
+
+
+class TransferInline(Columns, ReadOnlyInline):
+    model = Transfer
+    fields = ["file", "state", "progress", "rate", "seen", "why"]
+    ordering = ["-created_at"]
+
+
+class Failing(SimpleListFilter):
+    title = "last attempt"
+    parameter_name = "failing"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "Failed")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset & status.failing_transfers() if self.value() else queryset
+
+
+@register(Transfer)
+class TransferAdmin(Columns, ReadOnlyAdmin):
+    list_display = ["file", "partner", "state", "progress", "rate", "seen", "why"]
+    list_display_links = None
+    list_filter = ["step", Failing, "partner"]
+    list_select_related = ["partner"]
+    ordering = ["-created_at", "-id"]
+    actions = actions_detail = ["retry", "release"]
+    fieldsets = [
+        (None, {"fields": ["partner", "path", "state", "why", "progress", "rate", "video"]}),
+        ("Attempts", {"fields": ["attempt", "run", "released", "created_at", "updated_at"]}),
+        ("Source", {"fields": ["proven", "present", "retire_at", "aside", "sha256"]}),
+    ]
+
+    @display(description="Latest run")
+    def run(self, transfer: Transfer) -> str:
+        return link(Run.objects.filter(pk=transfer.run_id).first())
+
+    @action(
+        "Retry now",
+        "ingest.retry_transfer",
+        icon="replay",
+        when=lambda transfer: transfer.step in ACTIVE and not transfer.due_at,
+    )
+    def retry(self, request: HttpRequest, rows: QuerySet[Transfer]) -> str:
+        if count := transfers.retry(rows, by=actor(request)):
+            return f"Retrying {counted(count, 'transfer')}."
+        raise Refused("None of these transfers has anything left to do.")
+
+    @action(
+        "Release from quarantine",
+        "ingest.release_transfer",
+        icon="lock_open",
+        when=lambda transfer: transfer.step == Step.QUARANTINED,
+        confirm="The file is stored and announced as it is, and its source is then retired.",
+    )
+    def release(self, request: HttpRequest, rows: QuerySet[Transfer]) -> str:
+        if count := transfers.release(rows, by=actor(request)):
+            return f"Released {counted(count, 'transfer')}."
+        raise Refused("None of these transfers is quarantined.")

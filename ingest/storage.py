@@ -1,0 +1,177 @@
+"""S3. A key is the target of one multipart upload, ever, so what it holds cannot change."""
+
+import base64
+import hashlib
+import mimetypes
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import UUID
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from django.conf import settings
+
+from ingest import names
+from ingest.errors import StoreError
+from ingest.models import Transfer
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+_creating = threading.Lock()
+
+
+class Part(NamedTuple):
+    etag: str
+    crc32: str
+
+
+def client() -> "S3Client":
+    aws = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    with _creating:
+        return _client(os.getpid(), aws, settings.INGEST_TIMEOUT_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _client(pid: int, environment: object, timeout: float) -> "S3Client":
+    """One for each process and configuration: a forked child must not share sockets."""
+    config = Config(
+        connect_timeout=timeout,
+        read_timeout=timeout * 2,
+        retries={"mode": "standard", "total_max_attempts": 3},
+        max_pool_connections=150,
+        # Each part carries a signed CRC-32. Hashing it again for the signature would add nothing.
+        s3={"payload_signing_enabled": False},
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    return boto3.Session().client("s3", config=config)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise StoreError(f"S3 failed: {error}") from error
+
+
+@contextmanager
+def _unless(*codes: str) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if error.response.get("Error", {}).get("Code") not in codes:
+            raise
+
+
+def encode_crc32(value: int) -> str:
+    return base64.b64encode(value.to_bytes(4)).decode()
+
+
+def parse_key(key: str) -> tuple[UUID, int] | None:
+    """The transfer and attempt that made a key, if it is one of ours."""
+    match = re.search(r"/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/(\d+)/[^/]+$", key)
+    if match and key.startswith(settings.INGEST_PREFIX):
+        return UUID(match[1]), int(match[2])
+    return None
+
+
+@dataclass(frozen=True)
+class Upload:
+    bucket: str
+    key: str
+    upload_id: str
+
+    @classmethod
+    def of(cls, transfer: Transfer) -> "Upload":
+        return cls(transfer.bucket, transfer.key, transfer.upload_id)
+
+    @classmethod
+    def start(cls, transfer: Transfer) -> "Upload":
+        folder = f"{settings.INGEST_PREFIX}{transfer.partner}/{transfer.pk}/{transfer.attempt}"
+        key = f"{folder}/{names.for_key(transfer.path)}"
+        kind = mimetypes.guess_type(key)[0] or ""
+        created = client().create_multipart_upload(
+            Bucket=settings.INGEST_BUCKET,
+            Key=key,
+            ContentType=kind if kind.startswith("video/") else "application/octet-stream",
+            ChecksumAlgorithm="CRC32",
+            ChecksumType="FULL_OBJECT",
+        )
+        return cls(settings.INGEST_BUCKET, key, created["UploadId"])
+
+    @property
+    def _address(self) -> dict[str, Any]:
+        return {"Bucket": self.bucket, "Key": self.key, "UploadId": self.upload_id}
+
+    def stored_parts(self) -> dict[int, Part] | None:
+        """None if the upload has been completed or aborted."""
+        with _unless("NoSuchUpload"):
+            return {
+                part["PartNumber"]: Part(part["ETag"], part.get("ChecksumCRC32", ""))
+                for page in client().get_paginator("list_parts").paginate(**self._address)
+                for part in page.get("Parts", [])
+            }
+        return None
+
+    def send(self, number: int, data: bytearray, crc32: str) -> Part:
+        sent = client().upload_part(
+            **self._address,
+            PartNumber=number,
+            Body=data,  # type: ignore[arg-type]
+            ChecksumCRC32=crc32,
+        )
+        return Part(sent["ETag"], crc32)
+
+    def complete(self, parts: list[Part], size: int, crc32: str) -> None:
+        checks: dict[str, Any] = {"ChecksumType": "FULL_OBJECT", "MpuObjectSize": size}
+        if size:  # MinIO refuses the CRC-32 of nothing.
+            checks["ChecksumCRC32"] = crc32
+        # Either refusal may answer a repeat of our own success. `holds` settles it.
+        with _unless("PreconditionFailed", "NoSuchUpload"):
+            client().complete_multipart_upload(
+                **self._address,
+                MultipartUpload={
+                    "Parts": [
+                        {"PartNumber": number, "ETag": part.etag, "ChecksumCRC32": part.crc32}
+                        for number, part in enumerate(parts, 1)
+                    ]
+                },
+                **checks,
+                IfNoneMatch="*",
+            )
+
+    def abort(self) -> None:
+        with _unless("NoSuchUpload"):
+            client().abort_multipart_upload(**self._address)
+
+    def discard(self) -> None:
+        """Only for an upload that the database no longer lets anyone publish."""
+        # In this order, so that a frozen worker cannot complete it after the delete.
+        self.abort()
+        with _unless("AccessDenied", "NoSuchKey"):
+            client().delete_object(Bucket=self.bucket, Key=self.key)
+
+
+def holds(bucket: str, key: str, transfer: Transfer) -> bool | None:
+    """Whether the object has the bytes that the transfer read. None if there is no object."""
+    with _unless("404", "NoSuchKey"):
+        head = client().head_object(Bucket=bucket, Key=key, ChecksumMode="ENABLED")
+        if head["ContentLength"] != transfer.size:
+            return False
+        crc32 = head.get("ChecksumCRC32", "")
+        if len(crc32) == len(transfer.crc32) and transfer.size > settings.INGEST_REREAD_BYTES:
+            return crc32 == transfer.crc32
+        digest = hashlib.sha256()
+        for chunk in client().get_object(Bucket=bucket, Key=key)["Body"].iter_chunks(2**20):
+            digest.update(chunk)
+        return digest.hexdigest() == transfer.sha256
+    return None

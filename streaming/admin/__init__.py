@@ -1,0 +1,3 @@
+from streaming.admin import videos
+
+__all__ = ["videos"]

@@ -1,0 +1,6 @@
+from ninja import Router
+
+from streaming.api import videos
+
+router = Router()
+router.add_router("", videos.router)

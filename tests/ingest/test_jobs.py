@@ -1,0 +1,190 @@
+"""The tasks: as a single pass, as runs, and under real beat and worker processes."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+from scheduler.errors import Postpone
+from scheduler.models import Run, State
+
+from groundwork.errors import Refused
+from ingest import ssh, tasks, transfers, watching
+from ingest.connections import borrow
+from ingest.models import Partner, Step, Transfer
+from sandbox.ports import free_port
+from scheduler import context
+from streaming.models import Video
+from tests.ingest.conftest import MIB
+from tests.support import wait_until
+
+
+def test_a_pass_waits_out_the_quiet_period_and_reports(new_drop, clip):
+    drop = new_drop(complete="quiet", quiet_seconds=1, connections=1)
+    drop.put("a.mp4", clip())
+    drop.put("b.mp4", b"text")
+
+    counts = tasks.move_videos()
+
+    assert counts == {"stored": 1, "duplicate": 0, "quarantined": 1, "dropped": 0, "arriving": 0}
+    assert not any(tasks.move_videos().values())
+    drop.assert_stored(clip())
+
+
+def test_passes_race_within_the_connection_limit(transactional_db, new_drop, clip, monkeypatch):
+    def counting(partner):
+        sessions.append(connect(partner))
+        open_at_once.append(sum(not session.channel.closed for session in sessions))
+        return sessions[-1]
+
+    def one_pass(_):
+        try:
+            return tasks.move_videos()
+        finally:
+            connection.close()
+
+    sessions, open_at_once, connect = [], [], ssh.connect
+    monkeypatch.setattr(ssh, "connect", counting)
+    drop = new_drop(connections=3)
+    for number in range(8):
+        drop.put(f"{number}.mp4", clip())
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(one_pass, range(3)))
+
+    drop.assert_stored(*[clip()] * 8)
+    assert drop.files() == []
+    assert 2 <= max(open_at_once) <= 3
+
+
+def test_the_command_moves_what_it_can_and_fails_with_the_cause(processes, new_drop, clip):
+    drop = new_drop()
+    drop.put("a.mp4", clip())
+    new_drop("down", port=free_port())
+
+    result = processes.command("run", "ingest.move_videos")
+
+    assert result.returncode != 0
+    assert "down: Cannot reach" in result.stderr
+    assert "Traceback" not in result.stderr
+    drop.assert_stored(clip())
+
+
+@contextmanager
+def as_a_run():
+    run = context.RunContext(1, "job", timezone.now(), 1, "key")
+    with context.inside(run):
+        yield run
+
+
+def test_with_no_bucket_the_job_is_idle_and_a_pass_says_why(drop, settings, monkeypatch):
+    settings.INGEST_BUCKET = ""
+    monkeypatch.delattr(watching, "nudge_all")
+    for task in (tasks.move_videos, tasks.clean_up_uploads):
+        with as_a_run() as run:
+            task()
+        assert run.idle
+    with pytest.raises(Refused, match="Set INGEST_BUCKET"):
+        tasks.move_videos()
+
+
+def test_a_transfer_is_requested_once_and_again_when_its_source_may_go(new_drop, clip):
+    drop = new_drop(complete="quiet", quiet_seconds=0)
+    drop.put("a.mp4", clip())
+    for _ in range(3):
+        drop.scan()
+        transfers.request_due(drop.partner)
+    transfer = transfers.perform(Transfer.objects.get().pk)
+    transfers.request_due(drop.partner)
+    assert (transfer.step, Run.objects.count()) == (Step.STORED, 1)
+
+    drop.let_pass(days=1)
+    transfers.request_due(drop.partner)
+    assert Run.objects.count() == 2
+    assert transfers.perform(transfer.pk).step == Step.DONE
+
+
+def test_a_run_that_would_wait_gives_its_worker_back(new_drop, clip):
+    drop = new_drop(connections=2)
+    drop.put("a.mp4", clip())
+    queued = drop.scan()
+    with borrow(drop.partner, [1]), pytest.raises(Postpone, match="Every connection"):
+        transfers.perform(queued.pk)
+    drop.configure(failing_since=timezone.now(), error="Cannot reach it.")
+    with pytest.raises(Postpone, match="Cannot reach it"):
+        transfers.perform(queued.pk)
+
+
+def done(count):
+    return lambda: Transfer.objects.filter(step=Step.DONE).count() == count
+
+
+def test_under_beat_a_mute_partner_delays_no_other_and_the_scan_keeps_its_connection(
+    processes, new_drop, server, proxy, clip
+):
+    between = proxy(server.port)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        new_drop("mute", port=mute.getsockname()[1])
+        drop = new_drop(port=between.port)
+        drop.put("a.mp4", clip(1))
+        processes.worker("-c", 2, env={"INGEST_TIMEOUT_SECONDS": "600"})
+        processes.beat()
+        wait_until(done(1))
+        scans = set()
+        wait_until(lambda: scans.add(Partner.objects.get(name="acme").scanned_at) or len(scans) > 2)
+        assert between.connections == 2
+
+        between.cut()
+        drop.put("b.mp4", clip(2))
+        wait_until(done(2))
+
+    drop.assert_stored(clip(1), clip(2))
+    assert drop.files() == []
+    wait_until(lambda: Run.objects.filter(source="request", state=State.SUCCEEDED).count() == 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_workers_take_over_from_one_that_stops_mid_copy_as_redis_is_wiped(
+    processes, new_drop, server, proxy, clip, wipe_redis, fault
+):
+    between, content = proxy(server.port), clip(size=30 * MIB)
+    drop = new_drop(port=between.port)
+    for number in range(3):
+        drop.put(f"{number}.mp4", content)
+    between.stall(after=45 * MIB)
+    first = processes.worker("-P", "threads", "-c", 8)
+    processes.beat()
+    wait_until(lambda: between.stalled)
+
+    getattr(first, fault)()
+    wipe_redis()
+    between.heal()
+    for _ in range(2):
+        processes.worker("-P", "threads", "-c", 8)
+    wait_until(done(3), timeout=150)
+    if fault == "freeze":
+        first.thaw()
+        first.stop()
+
+    drop.assert_stored(*[content] * 3)
+    assert drop.files() == []
+
+
+@pytest.mark.slow
+def test_failures_are_retried_and_then_become_a_dead_letter(processes, drop, clip):
+    drop.put("a.mp4", clip())
+    assert processes.command("jobs", "edit", transfers.JOB, "--retries", 1).returncode == 0
+    processes.worker("-P", "threads", env={"INGEST_BUCKET": "not-made-yet"})
+    processes.beat()
+
+    run = wait_until(Run.objects.filter(source="request", state=State.FAILED).first)
+    assert run.attempt == 2
+    assert "NoSuchBucket" in Transfer.objects.get().error
+    assert drop.files() == ["a.mp4"]
+
+    result = processes.command("run", "ingest.move_videos")
+    assert json.loads(result.stdout)["stored"] == Video.objects.count() == 1
