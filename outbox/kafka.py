@@ -22,6 +22,7 @@ TUNABLE = {
     "client.id": "showrunner",
     "compression.type": "lz4",
     "enable.metrics.push": False,
+    "log_level": 3,
     # As Java's producer and so Debezium: a subject keeps its partition under either relay.
     "partitioner": "murmur2_random",
 }

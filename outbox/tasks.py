@@ -1,6 +1,8 @@
+import logging
+
 from celery import shared_task
 
-from outbox import courier, summons
+from outbox import courier, summons, webhooks
 
 
 @shared_task(name=summons.TASK, ignore_result=True, send_events=False)
@@ -8,3 +10,14 @@ def deliver() -> None:
     """Deliver the events that are ready to webhooks and Kafka."""
     summons.answer()
     courier.work()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A line for each call and each request would bury the rest, and print webhooks' URLs."""
+    task = getattr(record, "data", {}).get("name")
+    ours = task == summons.TASK or (record.threadName or "").startswith(webhooks.THREAD_NAME)
+    return record.levelno > logging.INFO or not ours
+
+
+for name in ("celery.app.trace", "celery.worker.strategy", "httpx"):
+    logging.getLogger(name).addFilter(_is_news)

@@ -15,6 +15,7 @@ from outbox.models import Event, Subscriber
 
 # Subjects that are sent side by side to one receiver.
 LANES = 4
+THREAD_NAME = "outbox-webhook"
 # Seconds after which a batch begins no further request, so that its progress is recorded.
 TURN = 2.0
 # Answers that find fault with one event, and say nothing about the next.
@@ -56,7 +57,7 @@ class Webhook(Kind):
         deadline = time.monotonic() + TURN
         with (
             http.client(timeout=setting("OUTBOX_TIMEOUT")) as client,
-            ThreadPoolExecutor(LANES, "webhook") as lanes,
+            ThreadPoolExecutor(LANES, THREAD_NAME) as lanes,
         ):
             list(lanes.map(send_in_order, by_subject(events)))
         return receipt

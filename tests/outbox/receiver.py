@@ -59,7 +59,9 @@ class Receiver:
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         receiver = self.server.receiver
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if len(body) < length:  # The sender was killed.
+            return
         event = json.loads(body or "null")
         request = SimpleNamespace(
             path=self.path, headers=dict(self.headers), body=body, event=event, out=self.wfile
