@@ -2,10 +2,12 @@
 
 from datetime import timedelta
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from outbox import backlog
 from outbox.conf import setting
 from outbox.models import DeadLetter, Delivery, Event, Subscriber
 
@@ -15,22 +17,30 @@ COUNT_LIMIT = 10_000
 
 def annotated(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
     """Subscribers with `oldest_owed` (that event's time, or None) and `is_failing`."""
-    owed = Delivery.objects.filter(subscriber=OuterRef("pk"))
+    # Ordered subqueries, where EXISTS would tempt the planner to scan another's long backlog.
+    owed = Delivery.objects.filter(subscriber=OuterRef(OuterRef("pk"))).order_by("event_id")
+    oldest = Event.objects.filter(pk=Subquery(owed.values("event_id")[:1]))
+    retries = Delivery.objects.filter(subscriber=OuterRef("pk"), retry_at__isnull=False)
     return (Subscriber.objects.all() if subscribers is None else subscribers).annotate(
-        oldest_owed=Subquery(owed.order_by("event_id").values("event__time")[:1]),
-        is_failing=Exists(owed.filter(retry_at__isnull=False)) | (Q(failures__gt=1) & Exists(owed)),
+        oldest_owed=Subquery(oldest.values("time")),
+        next_retry=Subquery(retries.order_by("retry_at").values("retry_at")[:1]),
+        is_failing=Q(next_retry__isnull=False) | Q(failures__gt=1, oldest_owed__isnull=False),
     )
 
 
 def behind(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
     """Not paused, and owed an event older than OUTBOX_BEHIND_AFTER."""
     limit = Now() - timedelta(seconds=setting("OUTBOX_BEHIND_AFTER"))
-    return annotated(subscribers).filter(**{"paused": False, "oldest_owed__lt": limit})
+    return _active(subscribers).filter(Q(oldest_owed__lt=limit))
 
 
 def failing(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:
     """Not paused, with an event that waits for a retry, or a backlog behind several failures."""
-    return annotated(subscribers).filter(**{"paused": False, "is_failing": True})
+    return _active(subscribers).filter(Q(is_failing=True))
+
+
+def _active(subscribers: QuerySet[Subscriber] | None) -> QuerySet[Subscriber]:
+    return annotated(subscribers).filter(paused=False, pk__in=RawSQL(backlog.OWED, []))
 
 
 def paused(subscribers: QuerySet[Subscriber] | None = None) -> QuerySet[Subscriber]:

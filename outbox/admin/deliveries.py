@@ -51,7 +51,7 @@ class OwedAdmin(ReadOnlyAdmin):
 @register(Delivery)
 class DeliveryAdmin(OwedAdmin):
     list_display = ["event_type", "about", "to", "emitted", "attempts", "next_try", "cause"]
-    ordering = ["event_id", "subscriber_id"]
+    ordering = ["subscriber_id", "event_id"]
     fields = ["event", "subscriber", "attempts", "retry_at", "last_error", "cloud_event"]
 
     def emitted(self, delivery: Delivery) -> str:

@@ -87,7 +87,7 @@ class SubscriberAdmin(pages.ModelAdmin):
         return badge(state, TONES.get(state, "neutral"))
 
     def owed(self, row: Subscriber) -> str:
-        count = pages.bounded_count(row.deliveries.all(), 1000)
+        count = pages.bounded_count(row.deliveries.all(), 1000) if vars(row)["oldest_owed"] else 0
         return link(list_url(Delivery, subscriber=row.pk), str(count))
 
     @display(description="oldest owed")

@@ -1,3 +1,4 @@
+from django.contrib.postgres.indexes import HashIndex
 from django.db import models
 
 from outbox.models.events import Event
@@ -10,7 +11,7 @@ class Delivery(models.Model):
     subscriber = models.ForeignKey(
         Subscriber, models.CASCADE, related_name="deliveries", db_index=False
     )
-    event = models.ForeignKey(Event, models.DO_NOTHING, related_name="deliveries")
+    event = models.ForeignKey(Event, models.DO_NOTHING, related_name="deliveries", db_index=False)
     subject = models.CharField(max_length=255)
     attempts = models.PositiveIntegerField(db_default=0)
     retry_at = models.DateTimeField("next try", null=True, blank=True)
@@ -26,6 +27,9 @@ class Delivery(models.Model):
             models.UniqueConstraint(fields=["subscriber", "event"], name="outbox_owed_once")
         ]
         indexes = [
+            # For pruning. Were it ordered, the planner would seek one subscriber's oldest event
+            # along it, through the whole of another's backlog.
+            HashIndex(fields=["event"], name="outbox_delivery_by_event"),
             # What is next for a subscriber: in order, or because its retry is due.
             models.Index(
                 fields=["subscriber", "event"],

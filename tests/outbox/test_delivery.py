@@ -3,11 +3,12 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.db.models.functions import Now
 from standardwebhooks.webhooks import Webhook
 
 from groundwork import clock
-from outbox import courier, kinds, redelivery, routing, status, subscribers
+from outbox import backlog, courier, kinds, redelivery, routing, status, subscribers
 from outbox.events import emit, emit_many
 from outbox.kinds import Receipt
 from outbox.models import DeadLetter, Delivery, Subscriber
@@ -195,6 +196,30 @@ def test_a_secret_that_cannot_be_opened_is_reported(hook, deliver, settings):
     emit("a", "s", 1)
     deliver()
     assert "SECRET_KEY_FALLBACKS" in subscribers.get("hook").last_error
+
+
+def test_a_long_backlog_is_not_read_on_behalf_of_other_subscribers(hook, receiver):
+    def rows_read():
+        cursor.execute(
+            "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"
+            " WHERE relname = 'outbox_delivery'"
+        )
+        return cursor.fetchone()[0]
+
+    emit_many(("a", f"s/{n}", n) for n in range(routing.BATCH))
+    routing.route()
+    (cursor := connection.cursor()).execute("ANALYZE outbox_delivery")
+    late = subscribers.create("late", kind="webhook", target=receiver.url)
+    subscribers.create("idle", kind="webhook", target=receiver.url, patterns=["b"])
+    emit("a", "s", 1)
+    routing.route()
+    before = rows_read()
+    assert set(backlog.due(transactional=False)) == {hook.pk, late.pk}
+    assert len(backlog.next_batch(late)) == 1
+    assert [status.state(row) for row in status.annotated()] == ["healthy"] * 3
+    assert not status.behind()
+    assert not status.failing()
+    assert rows_read() - before < 100
 
 
 def test_an_old_backlog_counts_as_behind(hook):
