@@ -3,15 +3,38 @@
 import inspect
 import json
 from functools import cache
-from typing import Any
+from typing import Any, Self
+
+import pydantic
 
 from groundwork.audit import Actor
 from groundwork.errors import Refused
 from scheduler.logs import storable
 from scheduler.routing import find_task
+from scheduler.shell import access
 
 LONGEST_ARGUMENTS = 64_000
 DEEPEST_ARGUMENTS = 32
+
+
+class Shape(pydantic.BaseModel, extra="forbid", frozen=True):
+    """The values that a task takes, in the order of its parameters."""
+
+    @classmethod
+    def parse(cls, **values: Any) -> Self:
+        try:
+            return cls(**values)
+        except pydantic.ValidationError as errors:
+            error = errors.errors()[0]
+            message = error["msg"].removeprefix("Value error, ")
+            raise Refused(f"{error['loc'][0]}: {message}", field="kwargs") from None
+
+    @classmethod
+    def check_job(cls, args: list[Any], kwargs: dict[str, Any], by: Actor) -> None:
+        """A job with no schedule may leave its first argument to each run."""
+        values = dict(zip(cls.model_fields, args, strict=False)) | kwargs
+        if next(iter(cls.model_fields)) in values:
+            cls.parse(**values)
 
 
 def check(args: Any, kwargs: Any) -> None:
@@ -37,6 +60,7 @@ def check_for_task(name: str, args: Any, kwargs: Any, *, by: Actor, partial: boo
     A task may define `check_job(args, kwargs, by)` to refuse more: values, or who is asking.
     With `partial`, the rest of the arguments come with each run.
     """
+    access.check_task(name, by)
     if (task := find_task(name)) is None:
         return
     signature = _signature(task)

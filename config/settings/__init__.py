@@ -7,6 +7,7 @@ from groundwork.errors import Refused
 try:
     from config.settings.base import *  # noqa: F403
     from config.settings.billing import *  # noqa: F403
+    from config.settings.commands import *  # noqa: F403
     from config.settings.console import *  # noqa: F403
     from config.settings.events import *  # noqa: F403
     from config.settings.ingest import *  # noqa: F403

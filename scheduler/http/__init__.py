@@ -1,0 +1,1 @@
+"""Jobs that make a signed HTTP request."""

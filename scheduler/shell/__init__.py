@@ -1,0 +1,1 @@
+"""Jobs that run programs: shell commands and Django management commands."""
