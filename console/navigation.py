@@ -12,6 +12,7 @@ SECTIONS = {
     "Scheduling": [
         ("scheduler.job", "Jobs", "calendar_clock"),
         ("scheduler.run", "Runs", "play_circle"),
+        ("scheduler.group", "Groups", "folder"),
     ],
     "Billing": [
         ("streaming.customer", "Customers", "person"),
@@ -19,6 +20,11 @@ SECTIONS = {
         ("streaming.plan", "Plans", "sell"),
         ("payments.invoice", "Invoices", "receipt_long"),
         ("payments.paymentattempt", "Payments", "credit_card"),
+        ("payments.refund", "Refunds", "undo"),
+        ("payments.dispute", "Disputes", "gavel"),
+        ("payments.mismatch", "Mismatches", "difference"),
+        ("payments.hold", "Holds", "front_hand"),
+        ("payments.notice", "Customer emails", "mail"),
     ],
     "Video": [
         ("ingest.partner", "Partners", "handshake"),
@@ -50,7 +56,6 @@ FIRST = [
     ("console.incident", "Incidents", "notifications"),
     ("auditlog.logentry", "Audit log", "history"),
 ]
-FOLDED = {"Events", "Access", "Celery", "Other"}
 
 
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
@@ -70,6 +75,8 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         ]
 
     first = [_item("Overview", "dashboard", reverse("admin:index")), *take(FIRST)]
+    if request.user.has_perm("scheduler.view_process"):
+        first.insert(1, _item("Health", "monitor_heart", reverse("health")))
     sections = {title: take(entries) for title, entries in SECTIONS.items()}
     sections["Other"] = take([(model, page["name"], "table") for model, page in pages.items()])
     last = [_item("API reference", "api", reverse("api:openapi-view"))]
@@ -78,7 +85,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     return [
         {"items": first},
         *(
-            {"title": title, "items": items, "collapsible": title in FOLDED}
+            {"title": title, "items": items, "collapsible": title != "Scheduling"}
             for title, items in sections.items()
         ),
         {"items": last, "separator": True},

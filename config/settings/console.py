@@ -10,13 +10,45 @@ ALERT_EMAILS = env.list("ALERT_EMAILS", default=[])
 # Separated by spaces, since an apprise URL may hold commas.
 ALERT_URLS = env.str("ALERT_URLS", default="").split()
 HEARTBEAT_URL = env.str("HEARTBEAT_URL", default="")
+ALERT_UNKNOWN_PAYMENT_SECONDS = env.int("ALERT_UNKNOWN_PAYMENT_SECONDS", default=15 * 60)
 
-CONSOLE_JOBS: list[dict[str, Any]] = []
+# Not on the default queue, where a few long tasks could take every slot and silence the alerts.
+CONSOLE_JOBS: list[dict[str, Any]] = [
+    {"group": "console", "queue": "events", "priority": 0, "store_result": False, **job}
+    for job in (
+        {
+            "name": "check-alerts",
+            "task": "console.check_alerts",
+            "every": "30s",
+            "timeout": "5m",
+            "description": "Opens and closes incidents, tells people, pings HEARTBEAT_URL.",
+        },
+        {
+            "name": "console-upkeep",
+            "task": "console.upkeep",
+            "every": "1m",
+            "timeout": "15m",
+            "description": "Sums what the charts show, and prunes keys, sessions and incidents.",
+        },
+    )
+]
 
 MIDDLEWARE = [*base.MIDDLEWARE, "console.middleware.guard"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024 * 1024
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
+
+LOG_FORMAT = env.str("LOG_FORMAT", default="text")
+LOG_LEVEL = env.str("LOG_LEVEL", default="WARNING").upper()
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"console": {"()": "console.logs.formatter", "style": LOG_FORMAT}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "console", "level": LOG_LEVEL}
+    },
+    "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
+}
 
 UNFOLD = {
     "SITE_TITLE": "Showrunner",

@@ -27,6 +27,7 @@ from groundwork.admin.display import (
     duration,
     link,
     list_url,
+    page_url,
     preformatted,
     relative,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "duration",
     "link",
     "list_url",
+    "page_url",
     "preformatted",
     "register",
     "relative",

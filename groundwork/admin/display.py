@@ -71,14 +71,18 @@ def link(target: Model | str | None, text: object = None) -> str:
         return EMPTY
     text = target if text is None else text
     if isinstance(target, Model):
-        page = f"admin:{target._meta.app_label}_{target._meta.model_name}_change"
         try:
-            target = reverse(page, args=[quote(target.pk)])
+            target = page_url(target)
         except NoReverseMatch:
             return format_html("{}", text)
     return format_html(
         '<a class="text-primary-600 dark:text-primary-500" href="{}">{}</a>', target, text
     )
+
+
+def page_url(row: Model) -> str:
+    page = f"admin:{row._meta.app_label}_{row._meta.model_name}_change"
+    return reverse(page, args=[quote(row.pk)])
 
 
 def list_url(model: type[Model], **filters: object) -> str:

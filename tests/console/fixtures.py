@@ -1,3 +1,6 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 from django.contrib.auth.models import Group, User
 from django.test import Client
@@ -38,3 +41,24 @@ def bearer_of(member):
         return Client(headers={"Authorization": f"Bearer {secret}"})
 
     return client
+
+
+@pytest.fixture
+def alert_sink():
+    """An HTTP server on loopback: `.url`, the `.heard` paths and bodies, and its `.status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if server.status == 200:
+                server.heard.append((self.path, body.decode()))
+            self.send_response(server.status)
+            self.end_headers()
+
+        do_POST = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.heard, server.status = f"http://127.0.0.1:{server.server_port}", [], 200
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,1 @@
+"""`rules` say what is wrong, `incidents` remember it, and `notices` tell people by `channels`."""
