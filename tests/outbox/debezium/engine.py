@@ -20,7 +20,8 @@ config = {
     name: re.sub(r"\$\{env:(\w+)\}", lambda found: os.environ[found[1]], value)
     for name, value in json.loads(Path(sys.argv[1]).read_text())["config"].items()
 }
-output = Path(sys.argv[2])
+output = Path(sys.argv[2]).resolve()
+os.chdir(output.parent)  # The engine writes a log under the working folder.
 
 
 def convert(part, method, *args):
