@@ -12,7 +12,6 @@ from django.utils import timezone
 
 from groundwork import audit, clock
 from groundwork.audit import Actor
-from groundwork.errors import Refused
 from outbox.events import emit
 from payments.books import Books, open_books
 from payments.models import FAILED, UNRESOLVED, Hold, Invoice, PaymentAttempt
@@ -43,11 +42,11 @@ def place(reason: str, *, by: Actor = None, kind: str = Hold.Kind.MANUAL, price:
     return hold
 
 
-def release(*, by: Actor) -> Hold:
+def release(*, by: Actor) -> Hold | None:
     with open_books() as books:
         hold = Hold.objects.select_for_update().filter(released_at=None).first()
         if hold is None:
-            raise Refused("Charging is not on hold.")
+            return None
         if hold.price not in map(_price_tag, Plan.objects.all()):
             hold.price = ""  # It was corrected, not approved.
         hold.released_at, hold.released_by = books.now, str(by or "")

@@ -7,7 +7,7 @@ from django.conf import settings
 from payments.books import Books
 from payments.gateway import Decline
 from payments.models import Invoice, Notice
-from streaming.models import Plan, Status, Subscription
+from streaming.models import RUNNING, Plan, Status, Subscription
 
 
 def paid(books: Books, subscription: Subscription, invoice: Invoice) -> None:
@@ -33,6 +33,15 @@ def extend(books: Books, subscription: Subscription, paid_until: datetime) -> No
     books.save(subscription)
     if subscription.status in (Status.INCOMPLETE, Status.TRIALING, Status.PAST_DUE, Status.LAPSED):
         move(books, subscription, Status.ACTIVE)
+
+
+def paid_elsewhere(books: Books, subscription: Subscription, paid_until: datetime) -> None:
+    """Move `paid_until` on with no payment of ours, and void the invoices that this covers."""
+    covered = subscription.invoices.filter(state=Invoice.State.OPEN, period_start__lt=paid_until)
+    for invoice in covered:
+        close(books, subscription, invoice, Invoice.State.VOID)
+    extend(books, subscription, paid_until)
+    books.announce("subscription.extended", subscription)
 
 
 def declined(
@@ -93,15 +102,22 @@ def switch_plan(books: Books, subscription: Subscription, plan: Plan) -> None:
     books.announce("subscription.plan_changed", subscription)
 
 
-def end(
-    books: Books, subscription: Subscription, status: Status, at: datetime, *, tell: bool = True
-) -> None:
+def cancel_at_period_end(books: Books, subscription: Subscription) -> None:
+    if subscription.paid_until <= books.now or subscription.status not in RUNNING:
+        end(books, subscription, Status.CANCELLED, max(books.now, subscription.paid_until))
+        return
+    subscription.cancel_at_period_end, subscription.retry_at = True, None
+    books.save(subscription)
+    books.announce("subscription.cancellation_scheduled", subscription)
+
+
+def end(books: Books, subscription: Subscription, status: Status, at: datetime) -> None:
     """Stop for good, or, if lapsed, until there is a new card."""
     lapsed = status == Status.LAPSED
     for invoice in subscription.invoices.filter(state=Invoice.State.OPEN):
         state = Invoice.State.UNCOLLECTIBLE if lapsed else Invoice.State.VOID
         close(books, subscription, invoice, state)
-    if tell and subscription.live and subscription.status not in (Status.INCOMPLETE, Status.LAPSED):
+    if subscription.live and subscription.status not in (Status.INCOMPLETE, Status.LAPSED):
         books.tell(Notice.Kind.ENDED, subscription)
     subscription.retry_at, subscription.ended_at = None, None if lapsed else at
     move(books, subscription, status)

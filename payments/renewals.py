@@ -66,7 +66,7 @@ def charge_now(subscription: Subscription, return_url: str = "") -> None:
             stripe = gateway.connect()
             catch_up(stripe, one.get())
             Charger(stripe, one.due(clock.now()), return_url).run()
-    except gateway.GatewayError as error:
+    except Refused as error:
         logger.warning("Subscription %s will be charged later. %s", subscription.key, error)
 
 

@@ -5,5 +5,6 @@ clearing   stores the intent's id, and checks the brake just before the confirm
 settling   applies what the gateway says, whether by answer, look-up or webhook
 charger    drives many attempts through those steps at once
 lookups    settles attempts that were left without an outcome
-catch_up   learns of payments that a restored database has forgotten
+catch_up   finds the payments that a restored database has forgotten
+adoption   records them
 """

@@ -55,6 +55,7 @@ class Charger:
         self.return_url = return_url
         self.tally: Counter[str] = Counter()
         self.fault: GatewayError | None = None
+        self._installation = metadata.installed_at()
         self._more = True
         self._failures = 0
         self._paused_until = 0.0
@@ -139,7 +140,7 @@ class Charger:
             attempt.currency,
             customer=attempt.subscription.customer.gateway_customer,
             payment_method=attempt.payment_method,
-            metadata=metadata.describe(attempt),
+            metadata=metadata.describe(attempt, self._installation),
             key=key,
         )
 

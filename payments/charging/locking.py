@@ -16,3 +16,8 @@ def lock_attempts(**filters: object) -> list[PaymentAttempt]:
     for attempt in attempts:
         attempt.subscription = subscriptions[attempt.subscription_id]
     return attempts
+
+
+def lock_payment(intent_id: str) -> PaymentAttempt | None:
+    """The attempt that has this intent, if the intent is ours."""
+    return next(iter(lock_attempts(intent_id=intent_id)), None)

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from typing import Self
 from uuid import UUID
 
+from django.db.migrations.recorder import MigrationRecorder
+
 from payments.gateway import Intent
 from payments.models import PaymentAttempt
 
@@ -17,6 +19,9 @@ class Label:
     period_end: datetime
     anchor: datetime
     plan: str
+    customer_id: str
+    email: str
+    installation: str
 
     @classmethod
     def read(cls, intent: Intent) -> Self | None:
@@ -29,13 +34,19 @@ class Label:
                 datetime.fromisoformat(said["period_start"]),
                 datetime.fromisoformat(said["period_end"]),
                 datetime.fromisoformat(said["anchor"]),
-                said["plan"],
+                *(said[name] for name in ("plan", "customer_id", "email", "installation")),
             )
         except (KeyError, ValueError):
             return None
 
 
-def describe(attempt: PaymentAttempt) -> dict[str, str]:
+def installed_at() -> datetime:
+    """When this database was made. A restore keeps it, so it tells our intents from a twin's."""
+    first = MigrationRecorder.Migration.objects.filter(app="payments").earliest("applied")
+    return first.applied.astimezone(UTC)
+
+
+def describe(attempt: PaymentAttempt, installation: datetime) -> dict[str, str]:
     subscription, invoice = attempt.subscription, attempt.invoice
     return {
         "attempt": str(attempt.pk),
@@ -46,4 +57,6 @@ def describe(attempt: PaymentAttempt) -> dict[str, str]:
         "period_end": invoice.period_end.astimezone(UTC).isoformat(),
         "anchor": subscription.anchor.astimezone(UTC).isoformat(),
         "plan": subscription.plan.code,
+        "email": subscription.customer.email,
+        "installation": installation.isoformat(),
     }

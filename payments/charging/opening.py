@@ -45,10 +45,8 @@ def open_due(due: SubscriptionQuerySet, limit: int, *, present: bool = False) ->
 
 def ending(subscription: Subscription) -> Status | None:
     """The state in which a due subscription ends, if it is not to be renewed."""
-    if subscription.cancel_at_period_end:
-        return Status.CANCELLED
-    if subscription.payments_left == 0 and not subscription.next_plan_id:
-        return Status.FINISHED
+    if subscription.in_last_period:
+        return Status.CANCELLED if subscription.cancel_at_period_end else Status.FINISHED
     # It fell due again because its grace is over. Its retries were all made, however late.
     return Status.LAPSED if subscription.needs_new_card else None
 

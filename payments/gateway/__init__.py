@@ -30,6 +30,7 @@ __all__ = [
     "Throttled",
     "Unauthorized",
     "connect",
+    "is_signed",
 ]
 
 
@@ -40,3 +41,9 @@ def connect(api_key: str = "") -> Gateway:
     from payments.gateway.stripe import Stripe
 
     return Stripe(api_key, settings.STRIPE_API_BASE, settings.STRIPE_TIMEOUT)
+
+
+def is_signed(body: bytes, signature: str) -> bool:
+    from payments.gateway.stripe import verify
+
+    return verify(body, signature, settings.STRIPE_WEBHOOK_SECRET)

@@ -193,5 +193,15 @@ class Stripe:
             raise NoAnswer(f"The gateway failed ({error.http_status}): {_said(error)}") from error
 
 
+def verify(body: bytes, signature: str, secret: str) -> bool:
+    try:
+        stripe.WebhookSignature.verify_header(
+            body, signature, secret, stripe.Webhook.DEFAULT_TOLERANCE
+        )
+    except (stripe.SignatureVerificationError, UnicodeError):
+        return False
+    return True
+
+
 def _said(error: stripe.StripeError) -> str:
     return str(error.user_message or "")[:500]

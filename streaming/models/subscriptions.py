@@ -122,7 +122,7 @@ class Subscription(Versioned):
 
     @property
     def in_last_period(self) -> bool:
-        return self.cancel_at_period_end or self.payments_left == 0
+        return self.cancel_at_period_end or (self.payments_left == 0 and not self.next_plan_id)
 
     @property
     def current_price(self) -> Decimal:

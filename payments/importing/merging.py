@@ -1,0 +1,101 @@
+"""What a row may change of a subscription that exists. Files come in any order, and twice."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from payments import lifecycle
+from payments.books import Books
+from payments.importing.rows import CHARGEABLE, Row
+from streaming import periods
+from streaming.models import ENDED, RUNNING, Plan, Status, Subscription
+
+
+def has_news(subscription: Subscription, row: Row, live: bool) -> bool:
+    if subscription.status in ENDED:
+        return False
+    return (
+        (live and not subscription.live)
+        or row.paid_until > subscription.paid_until
+        or _new_terms(subscription, row)
+        or _new_card(subscription, row)
+        or _stops(subscription, row)
+    )
+
+
+def merge(
+    books: Books, subscription: Subscription, row: Row, plans: Mapping[int, Plan], live: bool
+) -> None:
+    if _new_terms(subscription, row):
+        _take_terms(books, subscription, row, plans[row.plan_id])
+    if _new_card(subscription, row):
+        subscription.customer.gateway_customer = row.gateway_customer
+        books.save(subscription.customer)
+        lifecycle.replace_card(books, subscription, row.payment_method)
+    if row.paid_until > subscription.paid_until:
+        if not row.anchor and not _on_the_cycle(subscription, row):
+            subscription.anchor = row.paid_until
+        lifecycle.paid_elsewhere(books, subscription, row.paid_until)
+    if _stops(subscription, row):
+        if row.status in ENDED:
+            lifecycle.cancel_at_period_end(books, subscription)
+        elif row.status == Status.LAPSED:
+            lifecycle.end(books, subscription, Status.LAPSED, books.now)
+        else:
+            lifecycle.move(books, subscription, Status.DISPUTED)
+    if live and not subscription.live:
+        subscription.switched_on_at = books.now
+        books.save(subscription)
+        books.announce("subscription.switched_on", subscription)
+
+
+def _new_terms(subscription: Subscription, row: Row) -> bool:
+    """Once we do the billing, only a newer `paid_until` shows that the file knows better."""
+    if row.paid_until < subscription.paid_until:
+        return False
+    if row.paid_until == subscription.paid_until and subscription.live:
+        return False
+    return (
+        (row.email, row.plan_id) != (subscription.customer.email, subscription.plan_id)
+        or row.price not in (None, subscription.price)
+        or row.anchor not in (None, subscription.anchor)
+        or row.payments_left not in (None, subscription.payments_left)
+    )
+
+
+def _take_terms(books: Books, subscription: Subscription, row: Row, plan: Plan) -> None:
+    if plan != subscription.plan:
+        lifecycle.switch_plan(books, subscription, plan)
+    subscription.customer.email = row.email
+    subscription.anchor = row.anchor or subscription.anchor
+    if row.price is not None:
+        subscription.price = row.price
+    if row.payments_left is not None:
+        subscription.payments_left = row.payments_left
+    books.save(subscription, subscription.customer)
+    books.announce("subscription.changed", subscription)
+
+
+def _new_card(subscription: Subscription, row: Row) -> bool:
+    known = ["", subscription.payment_method, *subscription.former_payment_methods]
+    return (
+        row.paid_until >= subscription.paid_until
+        and subscription.card_chosen_at is None
+        and bool(row.gateway_customer)
+        and row.payment_method not in known
+        and row.status in CHARGEABLE
+    )
+
+
+def _stops(subscription: Subscription, row: Row) -> bool:
+    if row.paid_until < subscription.paid_until or row.status in CHARGEABLE:
+        return False
+    if row.status in ENDED:
+        return not subscription.cancel_at_period_end
+    return subscription.status in RUNNING
+
+
+def _on_the_cycle(subscription: Subscription, row: Row) -> bool:
+    """Whether the new `paid_until` is a boundary of the anchor, such as 28 February of the 31st."""
+    day, interval = timedelta(days=1), subscription.plan.interval
+    boundary = periods.boundary_after(subscription.anchor, interval, row.paid_until - day)
+    return boundary < row.paid_until + day

@@ -1,0 +1,96 @@
+"""Dates and prices as people write them. What could mean two things is refused."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+from functools import lru_cache
+
+from babel.numbers import get_currency_symbol
+from dateutil import parser
+
+from streaming import money
+
+YEARS = range(1990, 2100)
+ORDERS = ("dmy", "mdy", "ymd")
+NUMERIC_DATE = re.compile(r"(\d{1,4})[./ -] ?(\d{1,2})[./ -] ?(\d{1,4})\.?(?:[ ,T]+(.+))?")
+SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+PRICE = re.compile(r"([^\d\s.,-]*)\s*([\d.,'\s]*\d)\s*([^\d\s.,-]*)")
+
+
+@lru_cache(maxsize=4096)
+def instant(text: str, order: str = "") -> datetime:
+    """A time with no offset is in UTC, and a date stands for its first moment."""
+    try:
+        found = _instant(text, order)
+        found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (parser.ParserError, ArithmeticError):
+        raise ValueError("is not a date such as 2027-01-31") from None
+    if found.year not in YEARS:
+        raise ValueError(f"is not between the years {YEARS[0]} and {YEARS[-1]}")
+    return found
+
+
+def price(text: str, currency: str) -> Decimal:
+    if not (match := PRICE.fullmatch(text)):
+        raise ValueError("is not a price such as 9.99")
+    unit, digits = (match[1] + match[3]).upper(), re.sub(r"['\s]", "", match[2])
+    if unit not in (currency, "") and unit not in get_currency_symbol(currency, "en").upper():
+        raise ValueError(f"is not in the plan's currency, {currency}")
+    *groups, last = re.split(r"[.,]", digits)
+    marks = re.findall(r"[.,]", digits)
+    if not marks:
+        return Decimal(last)
+    only_thousands = len(last) == 3 and len(set(marks)) == 1 and groups[0].strip("0")
+    if only_thousands and (len(marks) > 1 or currency in money.ZERO_DECIMAL):
+        groups, last = [*groups, last], "0"
+    elif only_thousands and not (currency in money.THREE_DECIMAL and marks == ["."]):
+        raise ValueError("is ambiguous: write thousands with no separator, and two decimals")
+    elif marks[-1] in marks[:-1]:
+        raise ValueError("is not a price such as 9.99")
+    if any(len(group) != 3 for group in groups[1:]):
+        raise ValueError("is not a price such as 9.99")
+    return Decimal(f"{''.join(groups)}.{last}")
+
+
+def _instant(text: str, order: str) -> datetime:
+    if re.fullmatch(r"\d{10}(\d{3})?", text):
+        return datetime.fromtimestamp(int(text[:10]), UTC)
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        return SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if match := NUMERIC_DATE.fullmatch(text):
+        text = f"{_day(match.groups()[:3], order)} {match[4] or ''}"
+    elif not re.search(r"[A-Za-z]{3}", text):
+        raise parser.ParserError(text)
+    # The parser reads GMT+1 as POSIX does, an hour behind, and fills in whatever is missing.
+    text = re.sub(r"(GMT|UTC) ?(?=[+-])", "", text)
+    one, other = (
+        parser.parse(text, default=datetime(year, month, day), tzinfos=_zone)  # noqa: DTZ001
+        for year, month, day in ((2004, 1, 1), (2008, 3, 2))
+    )
+    if one != other:
+        raise ValueError("lacks a day, a month or a year")
+    return one
+
+
+def _day(parts: tuple[str, ...], order: str) -> date:
+    readings = set()
+    for each in ORDERS if len(parts[0]) == 4 or not order else [order]:
+        day, month, year = (parts[each.index(letter)] for letter in "dmy")
+        if len(year) in (2, 4) and len(day) <= 2:
+            with suppress(ValueError):
+                readings.add(date(int(year) + 2000 * (len(year) == 2), int(month), int(day)))
+    if len(readings) > 1:
+        meanings = " or ".join(f"{each.day} {each:%B %Y}" for each in sorted(readings))
+        raise ValueError(f"is ambiguous: {meanings}? Give --date-order dmy or mdy")
+    if not readings:
+        raise parser.ParserError(parts)
+    return readings.pop()
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo:
+    if offset is None and name:
+        raise ValueError(f"has the ambiguous zone {name}: write an offset such as +01:00")
+    return timezone(timedelta(seconds=offset or 0))

@@ -1,0 +1,70 @@
+import json
+import logging
+from typing import Any
+
+from celery import shared_task
+from django.conf import settings
+from django.core.serializers.json import DjangoJSONEncoder
+
+from groundwork.errors import Refused
+from payments import notices, reconciliation, refunds, renewals
+from payments.charging import lookups
+from payments.models import PaymentAttempt
+from payments.report import daily_totals
+from scheduler import context
+
+logger = logging.getLogger(__name__)
+
+
+@shared_task(name="payments.charge_due")
+def charge_due(dry_run: bool = False) -> Any:
+    """Renew every subscription that is due."""
+    if dry_run:
+        return _result(list(renewals.preview()))
+    outcomes = renewals.charge_due()
+    _send_notices_if_unscheduled()
+    return _result(outcomes)
+
+
+@shared_task(name="payments.settle_unknown", send_events=False, ignore_result=True)
+def settle_unknown() -> Any:
+    """Ask the gateway about payments and refunds of unknown outcome."""
+    outcomes = lookups.look_up(lookups.neglected()) + refunds.settle_unknown()
+    _send_notices_if_unscheduled()
+    return _result(outcomes)
+
+
+@shared_task(name="payments.reconcile")
+def reconcile(days: int | None = None) -> Any:
+    """Compare our ledger with the gateway's: since the last time, and at least the last `days`."""
+    if not settings.STRIPE_API_KEY and not PaymentAttempt.objects.exists():
+        return _result({})
+    found = reconciliation.reconcile(days)
+    return _result(found if any(found.values()) else {})
+
+
+@shared_task(name="payments.report")
+def report(days: int = 1) -> Any:
+    """Collected, failed, recovered and overdue, per day and currency."""
+    return _result(daily_totals(days))
+
+
+@shared_task(name="payments.send_notices", send_events=False, ignore_result=True)
+def send_notices() -> Any:
+    """Send the emails that customers are owed."""
+    return _result(notices.send_due())
+
+
+def _send_notices_if_unscheduled() -> None:
+    """With no scheduler there is no `send-notices` job to do it."""
+    if context.current_run() is None:
+        try:
+            notices.send_due()
+        except Refused as error:
+            logger.warning("The customers' emails are kept for later. %s", error)
+
+
+def _result(value: Any) -> Any:
+    if not value:
+        context.nothing_to_do()
+    return json.loads(json.dumps(value, cls=DjangoJSONEncoder))

@@ -1,0 +1,50 @@
+from decimal import Decimal, InvalidOperation
+from typing import Annotated
+
+from django_typer.management import command
+from typer import Option
+
+from groundwork.audit import shell_user
+from groundwork.commands import BaseCommand, JsonFlag
+from groundwork.errors import Refused
+from streaming import plans
+from streaming.models import Plan
+
+
+class Command(BaseCommand):
+    help = "Add and list the plans that customers subscribe to."
+
+    @command()
+    def add(
+        self,
+        code: str,
+        price: Annotated[str, Option(help="Final, tax included, such as 9.99. 0 is free.")],
+        currency: Annotated[str, Option(help="Such as USD.")],
+        every: Plan.Interval = Plan.Interval.MONTH,
+        payments: Annotated[int | None, Option(min=1, help="End after this many.")] = None,
+        trial_days: Annotated[int, Option(min=0)] = 0,
+        name: Annotated[str, Option(help="What customers see. By default, the code.")] = "",
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Add a plan."""
+        try:
+            amount = Decimal(price)
+        except InvalidOperation:
+            raise Refused(f"--price {price!r} is not a number such as 9.99.") from None
+        plan = plans.add(
+            code=code,
+            name=name,
+            price=amount,
+            currency=currency,
+            interval=every.value,
+            payments=payments,
+            trial_days=trial_days,
+            by=shell_user(),
+        )
+        self.show_one(plans.describe(plan), as_json=as_json)
+
+    @command("list")
+    def list_plans(self, as_json: JsonFlag = False) -> None:
+        """List the plans."""
+        columns = ["code", "name", "price", "currency", "every", "payments", "trial_days"]
+        self.show_list(map(plans.describe, Plan.objects.order_by("code")), columns, as_json=as_json)
