@@ -1,5 +1,8 @@
 """What a customer or an operator can do to a subscription."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from django.db.models import QuerySet
 
 from groundwork import audit
@@ -11,6 +14,7 @@ from payments.models import Invoice
 from streaming.models import ENDED, RUNNING, Plan, Status, Subscription
 
 CHUNK = 1000
+TERMS = ["paid_until", "price", "payments_left", "cohort"]
 
 
 def cancel(subscription: Subscription, *, at_period_end: bool = True, by: Actor) -> Subscription:
@@ -59,6 +63,24 @@ def change_plan(subscription: Subscription, plan: Plan, *, by: Actor) -> Subscri
             )
             audit.record("change plan", subscription, by=by, changes={"next_plan": (old, new)})
     return subscription
+
+
+def amend(subscription: Subscription, terms: Mapping[str, Any], *, by: Actor) -> None:
+    """Correct any of `TERMS` by hand. A later `paid_until` is time given for nothing."""
+    with books_of(subscription.pk) as (books, subscription):
+        before = {name: getattr(subscription, name) for name in terms}
+        changes = {name: (before[name], new) for name, new in terms.items() if new != before[name]}
+        for name, (old, new) in changes.items():
+            if name != "paid_until":
+                setattr(subscription, name, new)
+            elif new < old:
+                raise Refused("paid_until cannot move back.", field=name)
+            else:
+                lifecycle.paid_elsewhere(books, subscription, new)
+        if changes:
+            books.save(subscription)
+            books.announce("subscription.changed", subscription, changed=list(changes))
+            audit.record("change", subscription, by=by, changes=changes)
 
 
 def forgive(invoice: Invoice, *, by: Actor) -> None:

@@ -42,10 +42,11 @@ def place(reason: str, *, by: Actor = None, kind: str = Hold.Kind.MANUAL, price:
     return hold
 
 
-def release(*, by: Actor) -> Hold | None:
+def release(*, only: int | None = None, by: Actor) -> Hold | None:
+    """Release the hold in force. `only` keeps a stale page from releasing a newer one."""
     with open_books() as books:
         hold = Hold.objects.select_for_update().filter(released_at=None).first()
-        if hold is None:
+        if hold is None or only not in (None, hold.pk):
             return None
         if hold.price not in map(_price_tag, Plan.objects.all()):
             hold.price = ""  # It was corrected, not approved.

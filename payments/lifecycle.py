@@ -7,6 +7,7 @@ from django.conf import settings
 from payments.books import Books
 from payments.gateway import Decline
 from payments.models import Invoice, Notice
+from streaming import periods
 from streaming.models import RUNNING, Plan, Status, Subscription
 
 
@@ -40,6 +41,8 @@ def paid_elsewhere(books: Books, subscription: Subscription, paid_until: datetim
     covered = subscription.invoices.filter(state=Invoice.State.OPEN, period_start__lt=paid_until)
     for invoice in covered:
         close(books, subscription, invoice, Invoice.State.VOID)
+    if not periods.is_boundary(subscription.anchor, subscription.plan.interval, paid_until):
+        subscription.anchor = paid_until
     extend(books, subscription, paid_until)
     books.announce("subscription.extended", subscription)
 
@@ -52,7 +55,7 @@ def declined(
     books.announce("invoice.payment_failed", subscription, invoice, decline_code=decline.code)
     if card != subscription.payment_method:
         # It was replaced while we waited for the answer, and the new one has yet to be tried.
-        subscription.retry_at = books.now
+        try_again(books, subscription)
         return
     subscription.declines += 1
     subscription.failing_since = subscription.failing_since or books.now

@@ -7,6 +7,8 @@ from django.core import signing
 from django.core.exceptions import ValidationError
 from django.urls import reverse
 
+from groundwork import audit
+from groundwork.audit import Actor
 from payments import gateway, lifecycle, renewals, signup
 from payments.books import books_of
 from payments.models import PaymentAttempt
@@ -19,6 +21,12 @@ SALT = "payments.links"
 def payment_link(subscription: Subscription, page: str = "payment-link") -> str:
     token = signing.TimestampSigner(salt=SALT).sign(subscription.key.hex)
     return settings.SITE_URL + reverse(page, args=[token])
+
+
+def issue(subscription: Subscription, *, by: Actor) -> str:
+    """The link, for a person or a program to pass on."""
+    audit.record("issue payment link", subscription, by=by)
+    return payment_link(subscription)
 
 
 def subscription_of(token: str) -> Subscription | None:

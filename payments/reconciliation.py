@@ -11,7 +11,7 @@ from groundwork import audit, clock
 from groundwork.audit import Actor
 from payments import disputes, gateway, refunds, selftest, status
 from payments.books import flag, open_books
-from payments.charging import catch_up, settling
+from payments.charging import catch_up, lookups, settling
 from payments.charging.metadata import Label
 from payments.gateway import Gateway, Intent, Rejected
 from payments.models import UNRESOLVED, Dispute, Mismatch, PaymentAttempt, Refund
@@ -30,6 +30,7 @@ def reconcile(days: int | None = None) -> dict[str, int]:
     began, reached = clock.now(), catch_up.safe_mark()
     since = min(catch_up.read_mark(RECONCILED), began - timedelta(days=days or 0))
     stripe = gateway.connect()
+    lookups.look_up(lookups.neglected())
     comparison = Comparison()
     restored = catch_up.adopt_all(comparison.check(stripe.intents(since)))
     comparison.check_strangers()

@@ -48,7 +48,8 @@ def charge_due() -> dict[str, int]:
     restored = catch_up(stripe)
     charger = Charger(stripe, due)
     tally = charger.run(lambda done: context.progress("Charging", done, max(done, total)))
-    tally += Counter(restored=restored, held=due.count() if holds.active() else 0)
+    held = Subscription.objects.due(clock.now()).count() if holds.active() else 0
+    tally += Counter(restored=restored, held=held)
     summary = ", ".join(f"{count} {outcome}" for outcome, count in tally.items())
     logger.info("Of %d due: %s", total, summary or "another charger took them all")
     if charger.fault:

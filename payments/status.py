@@ -53,8 +53,9 @@ def active_holds() -> QuerySet[Hold]:
 
 
 def unsent_emails() -> QuerySet[Notice]:
-    """Those that failed and will be tried again. Listed by `?attention=unsent`."""
-    return Notice.objects.filter(sent_at=None, send_at__isnull=False).exclude(error="")
+    """Those still waiting after an hour. Listed by `?attention=unsent`."""
+    waiting = Notice.objects.filter(sent_at=None, send_at__isnull=False)
+    return waiting.filter(created_at__lt=Now() - timedelta(hours=1))
 
 
 def collected_per_day(since: date) -> list[tuple[date, str, Decimal]]:

@@ -23,6 +23,12 @@ def boundary_after(anchor: datetime, interval: str, instant: datetime) -> dateti
     return next(boundary for boundary in boundaries if boundary > instant)
 
 
+def is_boundary(anchor: datetime, interval: str, instant: datetime) -> bool:
+    """To within a day, as 28 February is for an anchor on the 31st."""
+    day = timedelta(days=1)
+    return boundary_after(anchor, interval, instant - day) < instant + day
+
+
 def owed(anchor: datetime, interval: str, paid_until: datetime, now: datetime) -> Iterator[Period]:
     """The periods from `paid_until` on, up to the one that contains `now`."""
     # An imported `paid_until` may lie a little before a boundary. The stub up to that boundary

@@ -38,6 +38,7 @@ BILLING_JOBS: list[dict[str, Any]] = [
             "retries": 3,
             "retry_delay": "1m",
             "timeout": "6h",
+            "alert_after": "3h",
             "description": "Renews every subscription that is due, oldest first.",
         },
         {
@@ -60,18 +61,21 @@ BILLING_JOBS: list[dict[str, Any]] = [
             "kwargs": {"days": 3},
             "retries": 3,
             "retry_delay": "5m",
+            "alert_after": "26h",
             "description": "Compares the last three days of our ledger with the gateway's.",
         },
         {
             "name": "settle-unknown",
             "task": "payments.settle_unknown",
             "every": "1m",
+            "alert_after": "15m",
             "description": "Asks the gateway about payments and refunds of unknown outcome.",
         },
         {
             "name": "send-notices",
             "task": "payments.send_notices",
             "every": "30s",
+            "alert_after": "15m",
             "description": "Sends the emails that customers are owed.",
         },
     )

@@ -58,6 +58,7 @@ class Charger:
         self._installation = metadata.installed_at()
         self._more = True
         self._failures = 0
+        self._last_error: GatewayError | None = None
         self._paused_until = 0.0
         self._waiting: dict[Step, list[Charge]] = {"create": [], "confirm": [], "cancel": []}
         self._calls: dict[Future[Intent], Charge] = {}
@@ -79,6 +80,8 @@ class Charger:
             self._pool.shutdown(wait=False, cancel_futures=True)
             for charge in self._in_hand():
                 settling.give_up(charge.attempt.pk, "The charger was interrupted.")
+        if self.tally[State.ABANDONED] == self.tally.total():  # Not one got through.
+            self.fault = self._last_error
         return self.tally
 
     def _in_hand(self) -> list[Charge]:
@@ -189,6 +192,7 @@ class Charger:
             self._failures += 1
             if isinstance(error, Unauthorized) or self._failures >= FAILURES_IN_A_ROW:
                 self._more, self.fault = False, error
+            self._last_error = error
         self._finish(*settling.give_up(charge.attempt.pk, str(error), decline))
 
     def _finish(self, attempt: PaymentAttempt) -> None:

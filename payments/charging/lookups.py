@@ -12,7 +12,7 @@ from django.db.models.expressions import RawSQL
 
 from groundwork import clock
 from payments.charging import settling
-from payments.gateway import Gateway, GatewayError, Intent, Rejected, connect
+from payments.gateway import Gateway, GatewayError, Intent, NoAnswer, Unauthorized, connect
 from payments.models import UNRESOLVED, PaymentAttempt
 from scheduler import context
 
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 State = PaymentAttempt.State
 AT_ONCE = 8
+SILENT_ROUNDS = 3  # After so many, the gateway is down, and the rest can wait.
 
 
 def neglected() -> QuerySet[PaymentAttempt]:
@@ -46,26 +47,32 @@ def look_up(attempts: QuerySet[PaymentAttempt], *, impatient: bool = False) -> C
     unresolved = list(attempts.filter(state__in=UNRESOLVED).order_by("requested_at"))
     if not unresolved:
         return tally
-    gateway = connect()
+    gateway, silences = connect(), 0
     with ThreadPoolExecutor(AT_ONCE, "gateway") as pool:
         for start in range(0, len(unresolved), AT_ONCE):
             batch = unresolved[start : start + AT_ONCE]
-            for attempt, answer in zip(batch, pool.map(partial(_ask, gateway), batch), strict=True):
+            answers = list(pool.map(partial(_ask, gateway), batch))
+            for attempt, answer in zip(batch, answers, strict=True):
                 settled = _conclude(gateway, attempt, answer, impatient)
                 tally[settled.state] += 1
                 context.touched(settled)
+            silences = silences + 1 if all(isinstance(each, NoAnswer) for each in answers) else 0
+            if silences == SILENT_ROUNDS:
+                break
     return tally
 
 
-def _ask(gateway: Gateway, attempt: PaymentAttempt) -> Intent | Rejected | None:
+def _ask(gateway: Gateway, attempt: PaymentAttempt) -> Intent | GatewayError | None:
     try:
         return gateway.intent(attempt.intent_id) if attempt.intent_id else None
-    except Rejected as error:
+    except Unauthorized:
+        raise
+    except GatewayError as error:
         return error
 
 
 def _conclude(
-    gateway: Gateway, attempt: PaymentAttempt, answer: Intent | Rejected | None, impatient: bool
+    gateway: Gateway, attempt: PaymentAttempt, answer: Intent | GatewayError | None, impatient: bool
 ) -> PaymentAttempt:
     if not isinstance(answer, Intent):
         # "No such intent" proves nothing: the key may be another account's. It stays unknown.

@@ -88,7 +88,7 @@ class Outcome:
             amounts = ", ".join(money.show(due, code) for code, due in self.due_amounts.items())
             yield f"Of the new ones, already due: {self.due:,}, for {amounts}."
         if self.created and not options.live:
-            yield f"They count as billed elsewhere until you switch on the cohort {options.cohort!r}."
+            yield f"They are billed elsewhere until you switch on the cohort {options.cohort!r}."
         if self.ended_here:
             lines = ", ".join(map(str, self.ended_here[:100]))
             yield f"Ended here and left so, though the file has them paying on: lines {lines}."

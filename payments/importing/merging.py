@@ -1,12 +1,10 @@
 """What a row may change of a subscription that exists. Files come in any order, and twice."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 
 from payments import lifecycle
 from payments.books import Books
 from payments.importing.rows import CHARGEABLE, Row
-from streaming import periods
 from streaming.models import ENDED, RUNNING, Plan, Status, Subscription
 
 
@@ -32,9 +30,8 @@ def merge(
         books.save(subscription.customer)
         lifecycle.replace_card(books, subscription, row.payment_method)
     if row.paid_until > subscription.paid_until:
-        if not row.anchor and not _on_the_cycle(subscription, row):
-            subscription.anchor = row.paid_until
         lifecycle.paid_elsewhere(books, subscription, row.paid_until)
+        subscription.anchor = row.anchor or subscription.anchor
     if _stops(subscription, row):
         if row.status in ENDED:
             lifecycle.cancel_at_period_end(books, subscription)
@@ -92,10 +89,3 @@ def _stops(subscription: Subscription, row: Row) -> bool:
     if row.status in ENDED:
         return not subscription.cancel_at_period_end
     return subscription.status in RUNNING
-
-
-def _on_the_cycle(subscription: Subscription, row: Row) -> bool:
-    """Whether the new `paid_until` is a boundary of the anchor, such as 28 February of the 31st."""
-    day, interval = timedelta(days=1), subscription.plan.interval
-    boundary = periods.boundary_after(subscription.anchor, interval, row.paid_until - day)
-    return boundary < row.paid_until + day

@@ -1,3 +1,3 @@
-from streaming.admin import videos
+from streaming.admin import customers, plans, videos
 
-__all__ = ["videos"]
+__all__ = ["customers", "plans", "videos"]

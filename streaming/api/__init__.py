@@ -1,6 +1,7 @@
 from ninja import Router
 
-from streaming.api import videos
+from streaming.api import customers, plans, videos
 
 router = Router()
-router.add_router("", videos.router)
+for module in (customers, plans, videos):
+    router.add_router("", module.router)

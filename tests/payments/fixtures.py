@@ -1,13 +1,16 @@
 import itertools
+import json
 import threading
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from django.test import Client
 
 from groundwork import clock
 from sandbox.gateway.control import Control
 from sandbox.gateway.server import Server
+from sandbox.gateway.webhooks import sign
 from streaming.models import Customer, Plan, Subscription
 
 API_KEY = "sk_test_stand_in"
@@ -75,3 +78,15 @@ def travel(monkeypatch):
 
     monkeypatch.setattr(clock, "now", lambda: real_now() + offset)
     return travel
+
+
+@pytest.fixture
+def deliver(gateway):
+    """Call it with one of `gateway.ledger("event")` to post that to the webhook, signed."""
+
+    def deliver(event, secret=WEBHOOK_SECRET, at=None):
+        body = json.dumps(event).encode()
+        headers = {"Stripe-Signature": sign(body, secret, at)}
+        return Client().post("/webhooks/stripe", body, "application/json", headers=headers)
+
+    return deliver

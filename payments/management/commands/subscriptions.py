@@ -95,7 +95,7 @@ class Command(BaseCommand):
     def switch_on(
         self, customers: Customers = None, cohort: Cohort = "", everyone: Everyone = False
     ) -> None:
-        """Bill these subscribers from now on. Stop the old biller, and import its last file, first."""
+        """Bill these subscribers from now on. First stop the old biller and import its file."""
         chosen = _choose(customers, cohort, everyone)
         count = changes.switch(chosen, on=True, by=shell_user())
         due = Subscription.objects.due(clock.now()).filter(pk__in=chosen.values("pk")).count()
@@ -122,7 +122,7 @@ class Command(BaseCommand):
     @command()
     def link(self, customer: str) -> None:
         """Print the link at which a customer gives or replaces their card."""
-        self.stdout.write(links.payment_link(_current(customer)))
+        self.stdout.write(links.issue(_current(customer), by=shell_user()))
 
 
 def _select(customers: list[str] | None, cohort: str) -> QuerySet[Subscription]:

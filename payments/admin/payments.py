@@ -1,0 +1,69 @@
+from decimal import Decimal
+from uuid import UUID
+
+from django.contrib.admin import display
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from groundwork import admin as pages
+from groundwork import audit
+from groundwork.admin import action, actor, link
+from groundwork.errors import Refused
+from payments import refunds, status
+from payments.admin.columns import Columns, SearchByCustomer, attention
+from payments.admin.forms import RefundForm
+from payments.admin.inlines import RefundInline
+from payments.charging import lookups
+from payments.models import UNRESOLVED, PaymentAttempt, Refund
+
+Rows = QuerySet[PaymentAttempt]
+MOST_LOOK_UPS = 50
+
+
+@pages.register(PaymentAttempt)
+class PaymentAdmin(Columns, SearchByCustomer, pages.ReadOnlyAdmin):
+    list_display = ["requested_at", "owner", "total", "outcome", "why"]
+    list_filter = [attention(unknown=("Outcome unknown", status.unknown_payments)), "state"]
+    list_select_related = ["subscription__customer", "subscription__plan"]
+    ordering = ["-requested_at", "-id"]
+    intent_field = "intent_id"
+    fields = readonly_fields = [
+        *("owner", "bill", "total", "outcome", "why", "number", "payment_method", "intent_id"),
+        *("requested_at", "confirmed_at", "acknowledged_at", "checked_at", "id", "version"),
+    ]
+    inlines = [RefundInline]
+    actions = ["look_up"]
+    actions_detail = ["look_up", "refund"]
+
+    @display(description="invoice")
+    def bill(self, row: PaymentAttempt) -> str:
+        return link(row.invoice)
+
+    @display(description="reason")
+    def why(self, row: PaymentAttempt) -> str:
+        return ": ".join(filter(None, [row.decline_code, row.detail])) or "-"
+
+    @action(
+        "Ask the gateway",
+        "payments.settle_paymentattempt",
+        icon="sync",
+        when=lambda row: row.state in UNRESOLVED,
+    )
+    def look_up(self, request: HttpRequest, rows: Rows) -> str:
+        attempts = list(rows.filter(state__in=UNRESOLVED)[:MOST_LOOK_UPS])
+        for attempt in attempts:
+            audit.record("look up", attempt, by=actor(request))
+        found = lookups.look_up(PaymentAttempt.objects.filter(pk__in=[a.pk for a in attempts]))
+        states = ", ".join(f"{count} {state}" for state, count in found.items())
+        return f"Asked the gateway: {states}." if states else "These are settled already."
+
+    @action("Refund", "payments.add_refund", icon="undo", when=refunds.refundable, form=RefundForm)
+    def refund(
+        self, request: HttpRequest, rows: Rows, amount: Decimal | None, reason: str, key: UUID
+    ) -> str:
+        made = refunds.refund(rows.get(), amount, key=key, reason=reason, by=actor(request))
+        if made.state == Refund.State.FAILED:
+            raise Refused(f"{made} failed. {made.detail}")
+        if made.state == Refund.State.UNKNOWN:
+            raise Refused(f"{made} has no answer yet. It will be looked for: do not repeat it.")
+        return f"{made}: {made.state}."

@@ -1,0 +1,53 @@
+from django.contrib.admin import display
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from groundwork import admin as pages
+from groundwork.admin import action, actor, link
+from payments import refunds
+from payments.admin.columns import Columns, SearchByCustomer
+from payments.models import Dispute, Refund
+
+
+class ReversalAdmin(Columns, SearchByCustomer, pages.ReadOnlyAdmin):
+    list_select_related = ["attempt__subscription__customer", "attempt__subscription__plan"]
+    subscription_field = "attempt__subscription"
+    intent_field = "attempt__intent_id"
+
+    def payment(self, row: Refund | Dispute) -> str:
+        return link(row.attempt)
+
+    @display(description="subscription")
+    def owner(self, row: Refund | Dispute) -> str:
+        return link(row.attempt.subscription)
+
+
+@pages.register(Refund)
+class RefundAdmin(ReversalAdmin):
+    list_display = ["requested_at", "owner", "total", "outcome", "reason", "requested_by"]
+    list_filter = ["state"]
+    ordering = ["-requested_at", "-id"]
+    fields = readonly_fields = [
+        *("owner", "payment", "total", "outcome", "detail", "reason", "gateway_id"),
+        *("requested_by", "requested_at", "acknowledged_at", "id"),
+    ]
+    actions_detail = ["write_off"]
+
+    @action(
+        "It was never made",
+        "payments.add_refund",
+        icon="block",
+        when=lambda row: row.state == Refund.State.UNKNOWN,
+        confirm="The gateway is asked once more. If it has no such refund, you can make a new one.",
+    )
+    def write_off(self, request: HttpRequest, rows: QuerySet[Refund]) -> str:
+        refund = refunds.write_off(rows.get(), by=actor(request))
+        return f"{refund}: {refund.state}."
+
+
+@pages.register(Dispute)
+class DisputeAdmin(ReversalAdmin):
+    list_display = ["opened_at", "owner", "total", "status", "reason"]
+    ordering = ["-id"]
+    uuid_field = "attempt"
+    fields = readonly_fields = [*list_display, "payment", "gateway_id"]

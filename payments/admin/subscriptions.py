@@ -1,0 +1,201 @@
+from typing import Any
+
+from django.contrib.admin import SimpleListFilter, display
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from django.utils.html import format_html
+
+from groundwork import admin as pages
+from groundwork import audit, clock
+from groundwork.admin import action, actor, badge, counted, link, relative
+from payments import changes, export, links, signup, status
+from payments.admin import forms, upload
+from payments.admin.columns import SearchByCustomer, attention, state_badge
+from payments.admin.inlines import AttemptInline, InvoiceInline
+from streaming import money
+from streaming.entitlement import entitles
+from streaming.models import ENDED, Plan, Subscription
+
+CHANGE = "streaming.change_subscription"
+Rows = QuerySet[Subscription]
+
+
+def current(row: Subscription) -> bool:
+    return row.status not in ENDED
+
+
+class BilledFilter(SimpleListFilter):
+    title = parameter_name = "billed"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("here", "Here"), ("elsewhere", "Elsewhere")]
+
+    def queryset(self, request: HttpRequest, rows: Rows) -> Rows:
+        if not self.value():
+            return rows
+        return rows.filter(switched_on_at__isnull=self.value() == "elsewhere")
+
+
+class CohortFilter(SimpleListFilter):
+    title = parameter_name = "cohort"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        """One step along the index for each cohort, where DISTINCT would read every row."""
+        names, cohorts = [""], Subscription.objects.order_by("cohort").values_list("cohort")
+        while len(names) <= 50 and (found := cohorts.filter(cohort__gt=names[-1]).first()):
+            names += found
+        return [(name, name) for name in names[1:]]
+
+    def queryset(self, request: HttpRequest, rows: Rows) -> Rows:
+        return rows.filter(cohort=self.value()) if self.value() else rows
+
+
+@pages.register(Subscription)
+class SubscriptionAdmin(SearchByCustomer, pages.ModelAdmin):
+    form = forms.SubscriptionForm
+    list_display = ["customer", "plan", "state", "paid_until", "billed", "problem"]
+    list_select_related = ["customer", "plan"]
+    list_filter = [
+        attention(
+            behind=("Behind", status.subscribers_behind),
+            uncharged=("Behind, by a fault of ours", status.charges_not_made),
+        ),
+        "status",
+        "plan",
+        BilledFilter,
+        CohortFilter,
+    ]
+    ordering = ["-id"]
+    subscription_field, uuid_field = "pk", "key"
+    inlines = [InvoiceInline, AttemptInline]
+    actions = ["switch_on", "switch_off", "download"]
+    actions_list = ["sign_up", "import_file"]
+    actions_detail = [
+        "payment_link",
+        "resume",
+        "cancel",
+        {"title": "More", "items": ["change_plan", "change_card", "cancel_now"]},
+    ]
+    readonly_fields = ["who", "state", "terms", "billed", "card", "next_try", "problem", "key"]
+    fieldsets = [
+        (None, {"fields": [("who", "state"), ("terms", "billed"), ("card", "next_try")]}),
+        (
+            "Terms",
+            {"fields": ["paid_until", ("price", "payments_left"), ("cohort", "key"), "seen"]},
+        ),
+    ]
+
+    def get_urls(self) -> list[Any]:
+        page = self.admin_site.admin_view(upload.import_page)
+        return [path("import/", page, name="import-subscribers"), *super().get_urls()]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Subscription, form: Any, change: bool) -> None:
+        changes.amend(obj, {name: getattr(obj, name) for name in changes.TERMS}, by=actor(request))
+
+    @display(description="customer")
+    def who(self, row: Subscription) -> str:
+        return link(row.customer, f"{row.customer} ({row.customer.email})")
+
+    @display(description="status")
+    def state(self, row: Subscription) -> str:
+        ends = badge("last period") if row.in_last_period and current(row) else ""
+        return format_html("{} {}", state_badge(row.status), ends)
+
+    @display(description="plan")
+    def terms(self, row: Subscription) -> str:
+        price = f"{money.show(row.current_price, row.plan.currency)} a {row.plan.interval}"
+        then = f", then {row.next_plan}" if row.next_plan else ""
+        watch = "may watch" if entitles(row, clock.now()) else "may not watch"
+        return format_html("{}, {}{}; {} now", link(row.plan), price, then, watch)
+
+    def billed(self, row: Subscription) -> str:
+        return "here" if row.live else badge("elsewhere")
+
+    @display(description="payment method")
+    def card(self, row: Subscription) -> str:
+        return f"{row.payment_method or 'None'}{' (needs replacing)' * row.needs_new_card}"
+
+    @display(description="next step")
+    def next_try(self, row: Subscription) -> str:
+        if not row.renews:
+            return row.problem or "-"
+        step = "Ends" if row.in_last_period else "Lapses" if row.needs_new_card else "Charge due"
+        when = relative(row.retry_at or row.paid_until)
+        return format_html("{} {}. {}", step, when, row.problem)
+
+    @action("Sign up", "streaming.add_subscription", icon="person_add", form=forms.SignUpForm)
+    def sign_up(
+        self, request: HttpRequest, rows: Rows, customer_id: str, email: str, plan: Plan
+    ) -> str:
+        made = signup.sign_up(customer_id, email, plan, by=actor(request))
+        return f"Signed up {customer_id}, who gives a card at {links.payment_link(made)}"
+
+    @action("Import", upload.PERMISSION, icon="upload")
+    def import_file(self, request: HttpRequest, rows: Rows) -> HttpResponse:
+        return redirect("admin:import-subscribers")
+
+    @action("Switch on: bill them here", upload.PERMISSION)
+    def switch_on(self, request: HttpRequest, rows: Rows) -> str:
+        count = changes.switch(rows, on=True, by=actor(request))
+        return f"Switched on {counted(count, 'subscription')}."
+
+    @action("Switch off: they are billed elsewhere", upload.PERMISSION)
+    def switch_off(self, request: HttpRequest, rows: Rows) -> str:
+        count = changes.switch(rows, on=False, by=actor(request))
+        return f"Switched off {counted(count, 'subscription')}."
+
+    @action("Download as CSV", upload.PERMISSION)
+    def download(self, request: HttpRequest, rows: Rows) -> StreamingHttpResponse:
+        audit.record("export", Subscription, by=actor(request), label="Subscribers, as CSV")
+        lines = export.subscriber_lines(rows.select_related("customer", "plan").iterator(2000))
+        headers = {"Content-Disposition": 'attachment; filename="subscribers.csv"'}
+        return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
+
+    @action("Payment link", CHANGE, icon="link", when=current)
+    def payment_link(self, request: HttpRequest, rows: Rows) -> str:
+        return f"The customer gives a card at {links.issue(rows.get(), by=actor(request))}"
+
+    @action("Change plan", CHANGE, when=current, form=forms.PlanForm)
+    def change_plan(self, request: HttpRequest, rows: Rows, plan: Plan) -> str:
+        changes.change_plan(rows.get(), plan, by=actor(request))
+        return f"The next renewal is for {plan}."
+
+    @action("Change payment method", CHANGE, when=current, form=forms.CardForm)
+    def change_card(self, request: HttpRequest, rows: Rows, payment_method: str) -> str:
+        signup.use_card(rows.get(), payment_method, by=actor(request))
+        return f"The payment method is now {payment_method}."
+
+    @action("Resume", CHANGE, icon="play_arrow", when=changes.can_resume)
+    def resume(self, request: HttpRequest, rows: Rows) -> str:
+        changes.resume(rows.get(), by=actor(request))
+        return "This subscription renews again."
+
+    @action(
+        "Cancel",
+        CHANGE,
+        icon="event_busy",
+        when=lambda row: current(row) and not row.cancel_at_period_end,
+        confirm="Nothing more is charged. The customer may watch until the paid period ends.",
+    )
+    def cancel(self, request: HttpRequest, rows: Rows) -> str:
+        row = changes.cancel(rows.get(), by=actor(request))
+        return f"Cancelled. Access ends on {row.ended_at or row.paid_until:%Y-%m-%d}."
+
+    @action(
+        "Cancel now",
+        CHANGE,
+        when=current,
+        confirm="Access ends at once. Nothing is refunded.",
+        danger=True,
+    )
+    def cancel_now(self, request: HttpRequest, rows: Rows) -> str:
+        changes.cancel(rows.get(), at_period_end=False, by=actor(request))
+        return "Cancelled. Access has ended."

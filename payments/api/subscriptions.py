@@ -1,0 +1,161 @@
+from datetime import datetime
+from decimal import Decimal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from ninja import Field, Query, Router, Schema
+from ninja import Status as Answer
+
+from groundwork.api import idempotent, paged, require
+from payments import changes, links, signup
+from streaming import money, plans
+from streaming.entitlement import entitles
+from streaming.models import Status, Subscription
+
+router = Router(tags=["Subscriptions"])
+
+CHANGE = "streaming.change_subscription"
+
+
+class SubscriptionOut(Schema):
+    key: UUID
+    customer_id: str = Field(validation_alias="customer.external_id")
+    email: str = Field(validation_alias="customer.email")
+    plan: str = Field(validation_alias="plan.code")
+    next_plan: str | None = Field(None, validation_alias="next_plan.code")
+    status: Status
+    entitled: bool
+    price: Decimal
+    currency: str = Field(validation_alias="plan.currency")
+    paid_until: datetime
+    payments_left: int | None
+    cancel_at_period_end: bool
+    ended_at: datetime | None
+    payment_method: str
+    retry_at: datetime | None
+    problem: str
+    live: bool = Field(description="False while another system does the billing.")
+    cohort: str
+    version: int
+
+    @staticmethod
+    def resolve_entitled(subscription: Subscription) -> bool:
+        return entitles(subscription, timezone.now())
+
+    @staticmethod
+    def resolve_price(subscription: Subscription) -> Decimal:
+        return money.exact(subscription.current_price, subscription.plan.currency)
+
+
+class SignedUp(SubscriptionOut):
+    payment_link: str = Field(description="Send the customer here to give their card.")
+
+    @staticmethod
+    def resolve_payment_link(subscription: Subscription) -> str:
+        return links.payment_link(subscription)
+
+
+class SignUp(Schema):
+    customer_id: str = Field(description="The id in your own systems.")
+    email: str
+    plan: str = Field(examples=["standard"])
+    gateway_customer: str = Field("", description="If Stripe knows the customer already.")
+    payment_method: str = Field("", description="If Stripe holds their card already.")
+
+
+class Cancellation(Schema):
+    at_period_end: bool = True
+
+
+class PlanChange(Schema):
+    plan: str
+
+
+class CardChange(Schema):
+    payment_method: str = Field(examples=["pm_1Nv0"])
+
+
+class Link(Schema):
+    payment_link: str
+
+
+class Filter(Schema):
+    customer_id: str | None = None
+    status: Status | None = None
+    plan: str | None = None
+    cohort: str | None = None
+
+
+def _all() -> QuerySet[Subscription]:
+    return Subscription.objects.select_related("customer", "plan", "next_plan")
+
+
+@router.get("/subscriptions", response=list[SubscriptionOut])
+@paged("-id")
+def list_subscriptions(request: HttpRequest, filters: Query[Filter]) -> QuerySet[Subscription]:
+    require(request, "streaming.view_subscription")
+    lookups = {"customer_id": "customer__external_id", "plan": "plan__code"}
+    given = filters.dict(exclude_none=True)
+    return _all().filter(**{lookups.get(name, name): value for name, value in given.items()})
+
+
+@router.post("/subscriptions", response={201: SignedUp})
+@idempotent
+def sign_up(request: HttpRequest, body: SignUp) -> Answer[Subscription]:
+    """The first period is charged as soon as there is a card. The answer may predate that."""
+    user = require(request, "streaming.add_subscription")
+    subscription = signup.sign_up(
+        body.customer_id,
+        body.email,
+        plans.find(body.plan),
+        gateway_customer=body.gateway_customer,
+        payment_method=body.payment_method,
+        by=user,
+    )
+    return Answer(201, subscription)
+
+
+@router.get("/subscriptions/{key}", response=SubscriptionOut)
+def read_subscription(request: HttpRequest, key: UUID) -> Subscription:
+    require(request, "streaming.view_subscription")
+    return _all().get(key=key)
+
+
+@router.post("/subscriptions/{key}/cancel", response=SubscriptionOut)
+def cancel_subscription(
+    request: HttpRequest, key: UUID, body: Cancellation | None = None
+) -> Subscription:
+    user = require(request, CHANGE)
+    at_period_end = body is None or body.at_period_end
+    return changes.cancel(_all().get(key=key), at_period_end=at_period_end, by=user)
+
+
+@router.post("/subscriptions/{key}/resume", response=SubscriptionOut)
+def resume_subscription(request: HttpRequest, key: UUID) -> Subscription:
+    """Renew again, after a dispute or a cancellation that has yet to take effect."""
+    user = require(request, CHANGE)
+    return changes.resume(_all().get(key=key), by=user)
+
+
+@router.put("/subscriptions/{key}/plan", response=SubscriptionOut)
+def change_plan(request: HttpRequest, key: UUID, body: PlanChange) -> Subscription:
+    """Takes effect at the next renewal."""
+    user = require(request, CHANGE)
+    return changes.change_plan(_all().get(key=key), plans.find(body.plan), by=user)
+
+
+@router.put("/subscriptions/{key}/payment-method", response=SubscriptionOut)
+def change_payment_method(request: HttpRequest, key: UUID, body: CardChange) -> Subscription:
+    """Use a card that Stripe holds already. Whatever is owed is charged at once."""
+    user = require(request, CHANGE)
+    signup.use_card(_all().get(key=key), body.payment_method, by=user)
+    return _all().get(key=key)
+
+
+@router.post("/subscriptions/{key}/payment-link", response=Link)
+def create_payment_link(request: HttpRequest, key: UUID) -> Link:
+    """A link at which the customer replaces their card, or finishes 3-D Secure."""
+    user = require(request, CHANGE)
+    return Link(payment_link=links.issue(_all().get(key=key), by=user))

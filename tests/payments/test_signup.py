@@ -1,0 +1,210 @@
+from decimal import Decimal
+
+import httpx
+import pytest
+
+from groundwork.errors import Refused
+from payments import changes, holds, links, signup, tasks
+from payments.renewals import charge_due
+from streaming.entitlement import may_watch
+from streaming.models import Plan, Status, Subscription
+
+
+@pytest.fixture(autouse=True)
+def commit_hooks_run_at_once(monkeypatch):
+    """As they do outside a test's transaction, but for the books being written first."""
+    hooks, real = [], signup.use_card
+
+    def use_card(*args, **kwargs):
+        real(*args, **kwargs)
+        while hooks:
+            hooks.pop()()
+
+    monkeypatch.setattr(signup.transaction, "on_commit", hooks.append)
+    monkeypatch.setattr(signup, "use_card", use_card)
+
+
+@pytest.fixture
+def plan(db):
+    return Plan.objects.create(code="standard", price=Decimal("9.99"), currency="USD")
+
+
+@pytest.fixture
+def newcomer(gateway, plan):
+    return signup.sign_up("ana", "ana@example.com", plan, by=None)
+
+
+def choose(hosted_page, behaviour="succeeds"):
+    """Press a button on one of the gateway's pages. Returns where it sends the browser."""
+    answer = httpx.post(hosted_page, data={"behaviour": behaviour}, trust_env=False, verify=False)
+    return answer.headers["Location"]
+
+
+def give_card(client, subscription, behaviour="succeeds"):
+    return client.get(choose(client.get(links.payment_link(subscription)).url, behaviour))
+
+
+def test_signing_up_takes_a_card_charges_at_once_and_grants_access(
+    gateway, newcomer, client, deliver
+):
+    assert not may_watch("ana")
+    assert charge_due() == {}
+
+    page = give_card(client, newcomer)
+    for event in gateway.ledger("event"):
+        deliver(event)
+
+    assert "You are all set" in page.text
+    assert may_watch("ana")
+    assert [charge["amount"] for charge in gateway.charges()] == [999]
+
+
+def test_the_webhook_alone_finishes_a_sign_up(gateway, newcomer, client, deliver):
+    choose(client.get(links.payment_link(newcomer)).url)
+
+    deliver(gateway.ledger("event")[0])
+
+    assert Subscription.objects.get().status == Status.ACTIVE
+
+
+def test_a_declined_first_card_gives_no_access_and_no_retry(gateway, newcomer, client, travel):
+    assert "declined" in give_card(client, newcomer, "insufficient_funds").text
+    travel(days=3)
+    assert not may_watch("ana")
+    assert charge_due() == {}
+
+    assert "You are all set" in give_card(client, newcomer).text
+    assert len(gateway.charges()) == 1
+
+
+def test_a_late_webhook_does_not_bring_an_old_card_back(gateway, newcomer, client, deliver):
+    give_card(client, newcomer)
+    give_card(client, newcomer)
+    card = Subscription.objects.get().payment_method
+
+    deliver(gateway.ledger("event")[0])
+
+    assert Subscription.objects.get().payment_method == card
+    assert len(gateway.charges()) == 1
+
+
+def test_a_sign_up_during_a_hold_may_watch_and_is_charged_later(gateway, newcomer, client):
+    holds.place("Stop")
+    assert "charged shortly" in give_card(client, newcomer).text
+    assert may_watch("ana")
+
+    holds.release(by=None)
+    assert charge_due() == {"succeeded": 1}
+
+
+def test_a_renewal_that_needs_3d_secure_is_finished_at_the_link(gateway, subscribe, client):
+    subscription = subscribe("pm_authentication_required")
+    assert charge_due() == {"needs_action": 1}
+    link = links.payment_link(subscription)
+    assert "Confirm with my bank" in client.get(link).text
+
+    bank = client.get(client.post(link, {"authenticate": ""}).url).url
+    page = client.get(choose(bank))
+
+    assert "You are all set" in page.text
+    assert len(gateway.charges()) == 1
+
+
+def test_3d_secure_left_unfinished_gives_no_access_and_is_cancelled(
+    gateway, newcomer, client, travel
+):
+    assert "/authenticate/" in give_card(client, newcomer, "authentication_required").url
+    assert not may_watch("ana")
+    assert tasks.settle_unknown() == {"authenticating": 1}
+
+    travel(hours=1)
+
+    assert tasks.settle_unknown() == {"needs_action": 1}
+    assert gateway.ledger("payment_intent")[0]["status"] == "canceled"
+
+
+def test_another_card_during_3d_secure_is_charged_once(gateway, newcomer, client):
+    give_card(client, newcomer, "authentication_required")
+
+    assert "You are all set" in give_card(client, newcomer).text
+    assert [each["status"] for each in gateway.ledger("payment_intent")] == [
+        "canceled",
+        "succeeded",
+    ]
+
+
+def test_a_trial_is_free_once_and_then_charged(gateway, plan, client, travel):
+    Plan.objects.update(trial_days=7)
+    plan.refresh_from_db()
+    first = signup.sign_up("ana", "ana@example.com", plan, by=None)
+    give_card(client, first)
+    assert may_watch("ana")
+    assert not gateway.charges()
+
+    travel(days=7)
+    assert charge_due() == {"succeeded": 1}
+
+    changes.cancel(first, at_period_end=False, by=None)
+    give_card(client, signup.sign_up("ana", "ana@example.com", plan, by=None))
+    assert len(gateway.charges()) == 2
+
+
+def test_a_free_plan_needs_no_card(db):
+    free = Plan.objects.create(code="free", price=0, currency="USD")
+
+    signup.sign_up("ana", "ana@example.com", free, by=None)
+
+    assert may_watch("ana")
+
+
+def test_a_customer_has_one_subscription_at_a_time(gateway, newcomer, plan, client):
+    second = signup.sign_up("ana", "ana@example.com", plan, by=None)
+    assert client.get(links.payment_link(newcomer)).status_code == 404
+    give_card(client, second)
+
+    with pytest.raises(Refused, match="already has a subscription"):
+        signup.sign_up("ana", "ana@example.com", plan, by=None)
+
+
+def test_a_card_number_is_refused_and_not_repeated(subscribe):
+    with pytest.raises(Refused, match="Stripe's id") as refusal:
+        signup.use_card(subscribe(), "4242424242424242", by=None)
+
+    assert "4242" not in str(refusal.value)
+
+
+def test_a_changed_link_is_refused_and_an_outage_is_explained(gateway, newcomer, client):
+    assert client.get(links.payment_link(newcomer) + "x").status_code == 404
+
+    gateway.set_faults({"effect": "error"})
+    assert client.get(links.payment_link(newcomer)).status_code == 503
+
+
+def test_cancelling_at_the_periods_end_keeps_access_until_then(gateway, subscribe, travel):
+    subscription = subscribe()
+    charge_due()
+    changes.cancel(subscription, by=None)
+    assert may_watch("c1")
+
+    travel(days=32)
+
+    assert not may_watch("c1")
+    assert charge_due() == {"ended": 1}
+    assert len(gateway.charges()) == 1
+    assert subscription.notices.filter(kind="ended").count() == 1
+
+
+def test_a_plan_changes_at_the_next_renewal(gateway, subscribe, travel):
+    subscription = subscribe(price=Decimal(5))
+    charge_due()
+    yearly = Plan.objects.create(code="yearly", price=99, currency="EUR", interval="year")
+
+    changes.change_plan(subscription, yearly, by=None)
+    assert charge_due() == {}
+    travel(days=32)
+    charge_due()
+
+    charges = [(each["amount"], each["currency"]) for each in gateway.charges()]
+    assert charges == [(500, "usd"), (9900, "eur")]
+    invoice = subscription.invoices.get(plan=yearly)
+    assert (invoice.period_end - invoice.period_start).days in (365, 366)
