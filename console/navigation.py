@@ -12,7 +12,7 @@ SECTIONS = {
     "Scheduling": [
         ("scheduler.job", "Jobs", "calendar_clock"),
         ("scheduler.run", "Runs", "play_circle"),
-        ("scheduler.group", "Groups", "folder"),
+        ("scheduler.group", "Groups", "workspaces"),
     ],
     "Billing": [
         ("streaming.customer", "Customers", "person"),
@@ -43,7 +43,6 @@ SECTIONS = {
         ("console.token", "API tokens", "key"),
     ],
     "Celery": [
-        ("django_celery_beat.periodictask", "Periodic tasks", "event_repeat"),
         ("django_celery_beat.crontabschedule", "Crontabs", "calendar_month"),
         ("django_celery_beat.intervalschedule", "Intervals", "timer"),
         ("django_celery_beat.clockedschedule", "Clocked times", "alarm"),
@@ -66,6 +65,7 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         for page in app["models"]
         if page["admin_url"]
     }
+    pages.pop("django_celery_beat.periodictask", None)  # the same pages as Jobs
 
     def take(entries: list[tuple[str, str, str]]) -> list[dict[str, str]]:
         return [

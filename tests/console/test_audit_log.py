@@ -47,26 +47,14 @@ def test_changes_to_users_are_logged_without_their_passwords(root):
     assert "horse" not in str(list(LogEntry.objects.values()))
 
 
-def test_edits_on_celery_beats_own_pages_are_logged(root):
+def test_a_schedules_edit_is_logged_and_refused_once_a_job_uses_it(root):
     hourly = IntervalSchedule.objects.create(every=1, period="hours")
-    pages = "/admin/django_celery_beat"
-    task = {"name": "old way", "task": "a.b", "interval": hourly.pk, "enabled": "on"}
-    root.post(f"{pages}/periodictask/add/", task | {"args": "[]", "kwargs": "{}", "headers": "{}"})
-    root.post(f"{pages}/intervalschedule/{hourly.pk}/change/", {"every": 2, "period": "hours"})
-    made = PeriodicTask.objects.get(name="old way")
-    root.post(f"{pages}/periodictask/", {"action": "disable", "_selected_action": made.pk})
-    disabled, changed, created = entries(root)
-    assert (created["action"], created["by"]) == ("create", "superuser")
-    assert changed["changes"] == {"every": {"old": "1", "new": "2"}}
-    assert disabled["object"] == "1 periodic task: old way"
-    assert not PeriodicTask.objects.get(pk=made.pk).enabled
-
-
-def test_a_schedule_in_use_cannot_be_deleted(root):
-    hourly = IntervalSchedule.objects.create(every=1, period="hours")
+    page = f"/admin/django_celery_beat/intervalschedule/{hourly.pk}"
+    root.post(f"{page}/change/", {"every": 2, "period": "hours"})
+    assert entries(root)[0]["changes"] == {"every": {"old": "1", "new": "2"}}
     PeriodicTask.objects.create(name="old way", task="a.b", interval=hourly)
-    page = f"/admin/django_celery_beat/intervalschedule/{hourly.pk}/delete/"
-    assert root.post(page, {"post": "yes"}).status_code == 403
+    assert root.post(f"{page}/change/", {"every": 3, "period": "hours"}).status_code == 403
+    assert root.post(f"{page}/delete/", {"post": "yes"}).status_code == 403
 
 
 def test_a_records_history_is_its_part_of_the_log(root, member):
