@@ -13,7 +13,7 @@ from groundwork.admin import ModelAdmin, actor, badge, relative
 
 
 @replace(User)
-class UserAdmin(stock.UserAdmin, ModelAdmin):  # type: ignore[type-arg]
+class UserAdmin(stock.UserAdmin, ModelAdmin):  # type: ignore[misc, type-arg]
     form = UserChangeForm
     add_form = UserCreationForm
     change_password_form = AdminPasswordChangeForm
@@ -51,7 +51,7 @@ class UserAdmin(stock.UserAdmin, ModelAdmin):  # type: ignore[type-arg]
 
 
 @replace(Group)
-class GroupAdmin(stock.GroupAdmin, ModelAdmin):
+class GroupAdmin(stock.GroupAdmin, ModelAdmin):  # type: ignore[misc]
     """The built-in roles cannot be edited, since the next `migrate` would undo it."""
 
     def has_change_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:

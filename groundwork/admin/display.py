@@ -37,7 +37,8 @@ def duration(span: timedelta | float | None) -> str:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 10:
         return f"{round(seconds, 1):g} s"
-    parts, rest = [], round(seconds)
+    parts: list[str] = []
+    rest = round(seconds)
     for unit, size in UNITS:
         amount, rest = divmod(rest, size)
         if amount or parts:
