@@ -4,7 +4,7 @@ READY := .venv/.ready
 # The linters load the settings but connect to nothing.
 OFFLINE := SECRET_KEY=lint DATABASE_URL=postgres://127.0.0.1:1/none REDIS_URL=redis://127.0.0.1:1
 
-.PHONY: help install demo test lint format lock
+.PHONY: help install demo test bench chaos lint format lock
 
 help: ## List these commands
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -22,6 +22,12 @@ demo: $(READY) ## Charge subscribers and move videos, on local servers
 
 test: $(READY) ## Run the tests, on servers that they start and stop
 	$(BIN)/pytest
+
+bench: $(READY) ## Measure, beside peers: all, or ONLY=scheduler, at SCALE=1
+	$(BIN)/python -m benchmarks $(ONLY) --scale $(or $(SCALE),1)
+
+chaos: $(READY) ## Run the whole product under faults, and judge it from outside
+	$(BIN)/python -m sandbox.chaos $(OPTIONS)
 
 lint: $(READY) ## Check style, types, import layers and migrations
 	$(BIN)/ruff check .

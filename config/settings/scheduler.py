@@ -22,7 +22,7 @@ CELERY_IMPORTS = env.list("CELERY_IMPORTS", default=[])
 CELERY_RESULT_BACKEND = "django-db"
 CELERY_RESULT_EXTENDED = True
 CELERY_TIMEZONE = TIME_ZONE
-CELERY_WORKER_SEND_TASK_EVENTS = True
+CELERY_WORKER_SEND_TASK_EVENTS = env.bool("CELERY_WORKER_SEND_TASK_EVENTS", default=True)
 # A worker with no -Q consumes all of these.
 CELERY_TASK_QUEUES = [
     Queue(name, routing_key=name) for name in ("celery", "billing", "ingest", "transfers", "events")
@@ -34,7 +34,8 @@ CELERY_TASK_ROUTES = {
     "outbox.*": {"queue": "events"},
 }
 
-SCHEDULER_JOBS = [*BILLING_JOBS, *INGEST_JOBS, *CONSOLE_JOBS]
+BUILT_IN_JOBS = env.bool("BUILT_IN_JOBS", default=True)
+SCHEDULER_JOBS = [*BILLING_JOBS, *INGEST_JOBS, *CONSOLE_JOBS] if BUILT_IN_JOBS else []
 SCHEDULER_WINDOW = env.int("SCHEDULER_WINDOW", default=DEFAULTS["SCHEDULER_WINDOW"])
 SCHEDULER_LEASE_SECONDS = env.float(
     "SCHEDULER_LEASE_SECONDS", default=DEFAULTS["SCHEDULER_LEASE_SECONDS"]

@@ -6,9 +6,10 @@ calls no hook and overwrites no result. Celery offers no supported hook that can
 """
 
 import logging
+from functools import cache
 from typing import Any
 
-from celery import Task
+from celery import Task, current_app, current_task
 from celery.exceptions import BackendError
 from django.db import Error, close_old_connections
 from redis import RedisError
@@ -48,8 +49,11 @@ class AttemptLog(logging.Handler):
         self.lock = None  # Each attempt's log has its own.
 
 
+@cache
 def wrap_tasks() -> None:
     Task.__trace__ = WrappedTracer()
+    backend = type(current_app.backend)
+    backend.store_result = _forgiving(backend.store_result)  # type: ignore[method-assign]
 
 
 def capture_logs() -> None:
@@ -66,28 +70,25 @@ def _claiming(task: Any, tracer: Tracer) -> Tracer:
         # As before a web request: a kept connection is checked before it is used again.
         close_old_connections()
         if request and HEADER in request:
-            _forgive_result_store(task.backend)
             return execution.execute(task, tracer, id, args, kwargs, request)
         return tracer(id, args, kwargs, request)
 
     return trace
 
 
-def _forgive_result_store(backend: Any) -> None:
-    """Celery fails a task whose result cannot be stored. Its run would then be done again."""
-    if "store_result" in vars(backend):
-        return
-    store = backend.store_result
+def _forgiving(store: Any) -> Any:
+    """When a result cannot be stored, Celery fails the task or, outside one, ends the worker."""
 
     def store_result(*args: Any, **kwargs: Any) -> Any:
-        if current_run() is None:
+        if current_task and not current_run():
             return store(*args, **kwargs)
+        seconds = lease().total_seconds() if current_run() else 1
         try:
-            return persistently(lambda: store(*args, **kwargs), lease().total_seconds())
+            return persistently(lambda: store(*args, **kwargs), seconds)
         except (Error, UnicodeError, BackendError, RedisError) as error:
-            logger.warning("The result was not stored: %r", error)
+            logger.warning("A result was not stored: %r", error)
 
-    backend.store_result = store_result
+    return store_result
 
 
 def _storing_retry(task: Any) -> Any:
