@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import transaction
 
 from groundwork import clock
+from ingest import storage
 from ingest.claims import Claim
 from ingest.errors import SourceChanged
 from ingest.models import Partner, Step, Transfer
@@ -22,13 +23,24 @@ def latest_version(transfer: Transfer) -> Video | None:
     return versions.order_by("version").last()
 
 
+def duplicates(transfer: Transfer, video: Video) -> bool:
+    """Not if the video's object is lost: then sending the file again is how to mend it."""
+    return video.sha256 == transfer.sha256 and bool(
+        storage.holds(video.bucket, video.key, transfer)
+    )
+
+
 def publish(claim: Claim) -> None:
     transfer = claim.transfer
+    checked = latest_version(transfer)
+    if checked and duplicates(transfer, checked):
+        settle_on(claim, checked)
+        return
     with transaction.atomic():
         # Numbers the versions of a path one at a time. A scan takes this lock first too.
         Partner.objects.select_for_update(no_key=True).get(pk=transfer.partner_id)
         latest = latest_version(transfer)
-        if latest and latest.sha256 == transfer.sha256:
+        if latest and latest != checked and latest.sha256 == transfer.sha256:
             settle_on(claim, latest)
             return
         if latest and latest.transfers.filter(created_at__gt=transfer.created_at).exists():

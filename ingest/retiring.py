@@ -45,7 +45,7 @@ def _check_object(transfer: Transfer) -> None:
     if not storage.holds(video.bucket, video.key, transfer):
         raise StoreError(
             f"s3://{video.bucket}/{video.key} is missing or has other bytes than were sent, "
-            "so the source is kept."
+            "so the source is kept. Touch it, or upload it again, to store a new version."
         )
 
 

@@ -35,7 +35,7 @@ def parse_checksum(path: str, content: bytes, video_path: str) -> str:
     lines = [line for line in text.splitlines() if digest.search(line.replace(name, ""))]
     if len(lines) > 1:
         lines = [line for line in lines if named.search(line)]
-    found = {digest.findall(line.replace(name, ""))[0].lower() for line in lines}
+    found: set[str] = {digest.findall(line.replace(name, ""))[0].lower() for line in lines}
     if len(found) != 1:
         raise Unfit(f"{path} does not hold one {kind(path).upper()} checksum for {name}.")
     return found.pop()

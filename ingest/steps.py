@@ -69,7 +69,7 @@ def _store(held: Claim, link: Link) -> bool:
         return False
 
     _look_inside(held, link.sftp)
-    expected = {} if transfer.released else _stated_checksums(link.sftp, transfer)
+    expected = {} if transfer.released else _stated_checksums(held, link.sftp)
     parts, sums = copying.copy(held, link, {sidecars.kind(path) for path in expected})
     with sources.opened(link.sftp, transfer) as file:
         sources.check_fingerprint(file, transfer)
@@ -84,7 +84,7 @@ def _store(held: Claim, link: Link) -> bool:
     )
 
     latest = publishing.latest_version(transfer)
-    if latest and latest.sha256 == transfer.sha256:
+    if latest and publishing.duplicates(transfer, latest):
         publishing.settle_on(held, latest)
         return True
     storage.Upload.of(transfer).complete(parts, transfer.size, transfer.crc32)
@@ -110,7 +110,8 @@ def _look_inside(held: Claim, sftp: Session) -> None:
     held.write(step=Step.COPYING, media=media, error="")
 
 
-def _stated_checksums(sftp: Session, transfer: Transfer) -> dict[str, str]:
+def _stated_checksums(held: Claim, sftp: Session) -> dict[str, str]:
+    transfer = held.transfer
     # A checksum often follows its video by a moment, after the scan.
     likely = {f"{transfer.source}.{kind}" for kind in sidecars.CHECKSUMS}
     stated = {}
@@ -120,6 +121,8 @@ def _stated_checksums(sftp: Session, transfer: Transfer) -> dict[str, str]:
         if stat and stat.is_file:
             if stat.size > sidecars.MAX_BYTES:
                 raise Unfit(f"{path} is too large to be a checksum file.")
+            if path not in transfer.sidecars:
+                held.write(sidecars=transfer.sidecars | {path: [stat.size, stat.mtime]})
             with sftp.open(location) as file:
                 content = bytes(file.read(0, stat.size))
             stated[path] = sidecars.parse_checksum(path, content, transfer.path)

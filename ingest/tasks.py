@@ -9,12 +9,15 @@ from ingest.connections import transfer_slots
 from ingest.models import Partner
 from ingest.steps import advance
 from scheduler import context
+from scheduler.models import Run, Source
 
 
 @shared_task(name="ingest.move_videos", send_events=False, ignore_result=True)
 def move_videos() -> dict[str, int] | None:
     """Move every partner's complete videos to S3."""
-    if context.current_run():
+    run = context.current_run()
+    # A run that an outside scheduler started has no worker to hand anything to.
+    if run and not Run.objects.filter(pk=run.id, source=Source.OUTSIDE).exists():
         if settings.INGEST_BUCKET:
             watching.nudge_all()
         context.nothing_to_do()  # Each file that is found gets a run of its own.

@@ -72,7 +72,7 @@ def retry(transfers: QuerySet[Transfer], *, by: Actor) -> int:
     count = 0
     for transfer in transfers.filter(step__in=ACTIVE):
         with transaction.atomic():
-            run = Run.objects.filter(pk=transfer.run_id)
+            run = Run.objects.filter(pk=transfer.run_id or 0)
             # The same run if possible, so that its dead letter goes too.
             if not runs.retry(run) and not run.filter(finished_at=None).exists():
                 _request(transfer)

@@ -32,7 +32,9 @@ def nudge_all() -> None:
     partners = list(Partner.objects.filter(enabled=True).exclude(retry_at__gt=clock.now()))
     with suppress(RedisError), locks.client().pipeline() as pipeline:
         for key in map(_nudges, partners):
-            pipeline.lpush(key, "").ltrim(key, 0, 0).expire(key, IDLE_SECONDS)
+            pipeline.lpush(key, "")
+            pipeline.ltrim(key, 0, 0)
+            pipeline.expire(key, IDLE_SECONDS)
         pipeline.execute()
     for partner in partners:
         watcher = _watchers.get(partner.pk)

@@ -18,7 +18,6 @@ INGEST_JOBS: list[dict[str, Any]] = [
         "every": "1s",
         "group": "ingest",
         "missed": "none",
-        "timeout": "1m",
         "store_result": False,
         "alert_after": "10m",
         "description": "Scan every partner, and request a transfer for each complete video.",

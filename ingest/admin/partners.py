@@ -86,7 +86,8 @@ class PartnerAdmin(ModelAdmin):
         return ["name", "state", "scanned", "problem"] if obj else []
 
     def get_inlines(self, request: HttpRequest, obj: Partner | None) -> list[Any]:
-        return self.inlines if obj else []
+        # Transfers come and go while the form is open, so they are no part of what is saved.
+        return self.inlines if obj and request.method != "POST" else []
 
     def save_model(self, request: HttpRequest, obj: Partner, form: Any, change: bool) -> None:
         partners.save(obj, by=actor(request))
@@ -126,7 +127,11 @@ class PartnerAdmin(ModelAdmin):
 def _report(found: partners.Check) -> str:
     files = sorted(found.files, key=lambda file: not file.take)
     lines = [
-        (file.path[:200], f"take {filesizeformat(file.size)}" if file.take else "skip", file.note)
+        (
+            file.path[:200],
+            f"take {filesizeformat(file.size or 0)}" if file.take else "skip",
+            file.note,
+        )
         for file in files[:MAX_LISTED]
     ]
     return format_html(

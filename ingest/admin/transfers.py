@@ -112,7 +112,7 @@ class TransferAdmin(Columns, ReadOnlyAdmin):
 
     @display(description="Latest run")
     def run(self, transfer: Transfer) -> str:
-        return link(Run.objects.filter(pk=transfer.run_id).first())
+        return link(Run.objects.filter(pk=transfer.run_id or 0).first())
 
     @action(
         "Retry now",

@@ -107,9 +107,14 @@ def test_a_checksum_that_follows_its_video_is_still_checked(drop, clip):
     drop.put("a.mp4", clip())
     queued = drop.scan()
     drop.put("a.mp4.md5", b"0" * 32)
-
     assert drop.advance(queued).step == Step.QUARANTINED
-    drop.assert_stored()
+
+    drop.put("b.mp4", clip())
+    queued = drop.scan()
+    drop.put("b.mp4.md5", hashlib.md5(clip()).hexdigest().encode())
+    drop.advance(queued)
+    drop.assert_stored(clip())
+    assert drop.files() == ["a.mp4", "a.mp4.md5"]
 
 
 DIGEST = "9f" * 32

@@ -71,7 +71,7 @@ def test_a_process_killed_at_any_step_loses_and_repeats_nothing(
     crash_at_every_effect(new_drop(complete="marker"), clip, wipe_redis, crashes_at)
 
 
-@pytest.mark.parametrize("then_uploads", [False, True])
+@pytest.mark.parametrize("then_uploads", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_worker_frozen_at_any_step_does_no_harm_when_it_wakes(
     drop, clip, wipe_redis, then_uploads
 ):

@@ -216,6 +216,11 @@ def test_other_bytes_in_the_store_are_found_before_the_source_is_deleted(drop, c
         drop.work()
     assert drop.files() == ["a.mp4"]
 
+    os.utime(drop.folder / "a.mp4", (1000, 1000))
+    drop.work()
+    assert drop.bucket.read(Video.objects.get(version=2).key) == clip()
+    assert drop.files() == []
+
 
 def test_an_older_upload_never_becomes_the_latest_version(drop, clip, before):
     drop.put("a.mp4", clip(1))

@@ -3,20 +3,20 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import context, runsmanager
 
 import pytest
 from django.db import connection
 from django.utils import timezone
 from scheduler.errors import Postpone
-from scheduler.models import Run, State
+from scheduler.models import Run, Source, State
 
 from groundwork.errors import Refused
 from ingest import ssh, tasks, transfers, watching
 from ingest.connections import borrow
 from ingest.models import Partner, Step, Transfer
 from sandbox.ports import free_port
-from scheduler import context
+from scheduler import context, runs
 from streaming.models import Video
 from tests.ingest.conftest import MIB
 from tests.support import wait_until
@@ -74,10 +74,27 @@ def test_the_command_moves_what_it_can_and_fails_with_the_cause(processes, new_d
 
 
 @contextmanager
-def as_a_run():
-    run = context.RunContext(1, "job", timezone.now(), 1, "key")
+def as_a_run(run_id=0):
+    run = context.RunContext(run_id, "job", timezone.now(), 1, "key")
     with context.inside(run):
         yield run
+
+
+def test_a_run_from_an_outside_scheduler_does_a_whole_pass(drop, clip):
+    drop.put("a.mp4", clip())
+    run = runs.trigger("move-videos", source=Source.OUTSIDE)
+    with as_a_run(run.pk):
+        assert tasks.move_videos()["stored"] == 1
+
+
+def test_retrying_revives_the_transfers_own_run(drop, clip):
+    drop.put("a.mp4", clip())
+    drop.scan()
+    transfers.request_due(drop.partner)
+    runs.cancel(Run.objects.all())
+
+    assert transfers.retry(Transfer.objects.all(), by="operator") == 1
+    assert Run.objects.get().state == State.WAITING
 
 
 def test_with_no_bucket_the_job_is_idle_and_a_pass_says_why(drop, settings, monkeypatch):

@@ -81,8 +81,7 @@ def test_the_form_adds_a_partner_and_never_sends_a_secret_back(admin_client, log
         assert key_line not in html
         assert "hunter2" not in html
 
-    inline = {"transfers-TOTAL_FORMS": 0, "transfers-INITIAL_FORMS": 0}
-    edit = form | inline | {"private_key": "", "password": "", "connections": 2}
+    edit = form | {"private_key": "", "password": "", "connections": 2}
     assert admin_client.post(page, edit).status_code == 302
     assert LogEntry.objects.latest("pk").changes == {"connections": ["4", "2"]}
 
