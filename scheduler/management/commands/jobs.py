@@ -74,7 +74,7 @@ class Command(BaseCommand):
         """Skip slots, and hold waiting runs, until resumed."""
         if scope := _scope(names, group, all):
             pauses.pause_group(scope, by=shell_user())
-            self.stdout.write(f"Paused {Group(scope)}.")
+            self.stdout.write(f"Paused {Group(name=scope)}.")
         else:
             count = pauses.pause(_chosen(names, None), by=shell_user())
             self.stdout.write(f"Paused {counted(count, 'job')}.")
@@ -84,7 +84,7 @@ class Command(BaseCommand):
         """Undo the matching pause. Nothing fires until the next slot."""
         if scope := _scope(names, group, all):
             pauses.resume_group(scope, by=shell_user())
-            self.stdout.write(f"Resumed {Group(scope)}. Jobs paused on their own stay paused.")
+            self.stdout.write(f"Resumed {Group(name=scope)}. Jobs paused on their own stay paused.")
             return
         count = pauses.resume(chosen := _chosen(names, None), by=shell_user())
         self.stdout.write(f"Resumed {counted(count, 'job')}.")
