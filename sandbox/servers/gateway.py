@@ -30,7 +30,7 @@ class Gateway(Server):
         }
 
     def ready(self) -> bool:
-        return http_status(self.port, "/") is not None
+        return http_status(self.port, "/healthz") == 200
 
     def prepare(self) -> list[str]:
         return [

@@ -1,0 +1,1 @@
+"""Sample subscribers and videos, and a check from outside of what became of them."""
