@@ -79,7 +79,9 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *product-check
-      test: python -c "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"
+      test: >-
+        python -c "from urllib.request import urlopen;
+        urlopen('http://127.0.0.1:8000/healthz?check=database')"
 
   worker-celery:
     <<: *product
@@ -131,6 +133,11 @@ services:
     <<: *product
     command: celery -A config beat --loglevel INFO
     deploy: { replicas: 2 }
+    healthcheck:
+      <<: *product-check
+      test: >-
+        showrunner shell --no-imports -c "from scheduler.status import live_beats;
+        assert live_beats().filter(name__startswith='$$(hostname):')"
 
   flower:
     <<: *product
@@ -141,7 +148,9 @@ services:
     ports: ["127.0.0.1:5555:5555"]
     healthcheck:
       <<: *product-check
-      test: python -c "import urllib.request as u; u.urlopen('http://127.0.0.1:5555/healthcheck')"
+      test: >-
+        python -c "from urllib.request import urlopen;
+        urlopen('http://127.0.0.1:5555/healthcheck')"
 
   # Stand-ins for S3, a partner and Stripe.
 

@@ -77,7 +77,7 @@ def _progress(batch: Sample) -> dict[str, tuple[int, int]]:
     )
     moved = Transfer.objects.filter(partner__name=PARTNER, path__in=batch.checksums, step=Step.DONE)
     links = Run.objects.filter(
-        job__name__in=CHAIN, state="succeeded", finished_at__gte=batch.created_at
+        job_name__in=CHAIN, state="succeeded", finished_at__gte=batch.created_at
     )
     return {
         "Charging subscribers": (settled.count(), len(due)),

@@ -1,7 +1,11 @@
+import itertools
 import os
 
 import pytest
 
+from ingest import partners
+from ingest.models import Partner
+from sandbox.clips import write_clip
 from sandbox.isolation import bare_environment
 
 
@@ -26,3 +30,28 @@ def terminal(unconfigured):
     yield open_terminal
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture
+def deliver(sftp, bucket, db):
+    """Call it to have a partner upload a video. It returns the video's bytes."""
+    partner = Partner(
+        name="studio",
+        host=sftp.host,
+        port=sftp.port,
+        user=sftp.user,
+        host_key=sftp.host_key,
+        folder="/",
+        complete="rename",
+    )
+    partners.save(partner, private_key=sftp.key_file.read_text(), by=None)
+    seeds = itertools.count()
+
+    def upload(size=0):
+        seed = next(seeds)
+        draft = write_clip(sftp.root / ".draft", seed, size=size)
+        content = draft.read_bytes()
+        draft.rename(sftp.root / f"{seed}.mp4")
+        return content
+
+    return upload
