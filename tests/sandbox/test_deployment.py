@@ -15,7 +15,7 @@ from scheduler.specs import JobSpec
 
 from ingest.models import Step, Transfer
 from sandbox import roles
-from scheduler import jobs, runs
+from scheduler import jobs, pauses, runs
 from tests.sandbox import tasks
 from tests.support import wait_until
 
@@ -116,7 +116,7 @@ def test_sigterm_drains_each_process_and_a_rolling_restart_loses_nothing(
     charging = Run.objects.filter(job_name="charge-due", finished_at=None)
     wait_until(lambda: not charging.exists())
     runs.request("charge-due", key="last")
-    jobs.pause(jobs.named("tick"))
+    pauses.pause(jobs.named("tick"))
     wait_until(lambda: not charging.exists())
     wait_until(lambda: Transfer.objects.filter(step=Step.DONE).count() == len(videos))
     wait_until(lambda: not Run.objects.filter(job_name="tick", state__in=["queued", "running"]))
