@@ -13,18 +13,20 @@ from sandbox.process import Process
 from sandbox.servers.base import http_status
 
 Env = Mapping[str, str] | None
+PROBES = {"web": "/healthz?check=database", "flower": "/healthcheck"}
 
 
 class Site(Process):
     """A process that serves HTTP."""
 
-    def __init__(self, *args: Any, port: int, **options: Any) -> None:
+    def __init__(self, *args: Any, port: int, probe: str, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.probe = probe
         self.port = port
         self.url = f"http://{HOST}:{port}"
 
     def ready(self) -> bool:
-        return http_status(self.port, "/healthcheck") is not None
+        return http_status(self.port, self.probe) is not None
 
 
 class Fleet:
@@ -85,7 +87,8 @@ class Fleet:
         )
 
     def _site(self, name: str, port: int, env: Env, wait: bool) -> Site:
-        site = Site(**self._describe(name, roles.resolve(roles.COMMANDS[name]), env), port=port)
+        argv = roles.resolve(roles.COMMANDS[name])
+        site = Site(**self._describe(name, argv, env), port=port, probe=PROBES[name])
         self.members.append(site)
         return site.start() if wait else site.launch()
 

@@ -4,7 +4,6 @@ import time
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
-from scheduler.models import Run
 
 from groundwork.errors import Refused
 from ingest.models import Step, Transfer
@@ -15,9 +14,11 @@ from sandbox.demo.sample import PARTNER, Sample
 from sandbox.gateway.control import Control
 from sandbox.services import BUCKET
 from sandbox.stack import Stack
-from scheduler import runs
+from scheduler import jobs, pauses, runs, status
+from scheduler.models import Run
 
 CHAIN = ["charge-due", "reconcile-recent", "billing-report"]
+JOBS = [*CHAIN, "move-videos", "transfer-video"]
 PATIENCE_SECONDS = 120
 
 
@@ -26,6 +27,8 @@ def perform(stack: Stack) -> None:
     assert gateway
     assert minio
     sample.refuse_outside_connections(sftp)
+    if paused := [name for name in JOBS if pauses.is_paused(jobs.get(name))]:
+        raise Refused(f"The demo needs jobs that are paused in this sandbox: {', '.join(paused)}.")
     stack.state.holds_demo_data = True
     stack.state.save()
 
@@ -36,21 +39,22 @@ def perform(stack: Stack) -> None:
         f"and put {len(batch.checksums)} videos on the SFTP server"
     )
     stack.start_product()
-    runs.request(CHAIN[0], key=batch.name)  # Its next slot may be an hour away.
+    runs.trigger(CHAIN[0])  # Its next slot may be an hour away.
 
     console = Console(highlight=False, markup=False)
     unfinished = _watch(stack, batch, console)
     outcome = Outcome.read(batch, Control(gateway.url, gateway.api_key), minio.bucket(BUCKET), sftp)
     report.show(outcome, console)
     if problems := unfinished + outcome.problems():
-        listed = "".join(f"\n  {problem}" for problem in problems)
+        listed = "".join(f"\n  {problem}" for problem in problems[:12])
         raise Refused(f"The work did not come out right:{listed}\nSee {stack.fleet.logs}")
     console.print("\nEveryone due was tried once, and every video was stored once.", style="green")
 
 
 def _watch(stack: Stack, batch: Sample, console: Console) -> list[str]:
-    """Show progress until all is done or nothing moves, and return what is unfinished."""
+    """Show progress until all is done, a run fails or nothing moves. Returns what went wrong."""
     last: dict[str, tuple[int, int]] = {}
+    dead = status.dead_letters().filter(job_name__in=JOBS, created_at__gte=batch.created_at)
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn())
     with Progress(*columns, console=console, disable=not console.is_terminal) as bars:
         tasks = {label: bars.add_task(label) for label in _progress(batch)}
@@ -64,8 +68,9 @@ def _watch(stack: Stack, batch: Sample, console: Console) -> list[str]:
                         stack.say(f"{label}: {done}/{total}")
             last = now
             behind = [f"{label}: {n} of {total}" for label, (n, total) in now.items() if n < total]
-            if not behind or time.monotonic() > deadline:
-                return behind
+            failures = [f"{run.job_name} failed: {run.reason}" for run in dead.all()[:5]]
+            if failures or not behind or time.monotonic() > deadline:
+                return failures + behind
             stack.revive()
             time.sleep(0.2)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from celery import shared_task
-from scheduler.context import current_run
 
+from scheduler.context import current_run
 from tests.support import wait_until
 
 

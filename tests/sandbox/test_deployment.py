@@ -10,12 +10,12 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
-from scheduler.models import Run
-from scheduler.specs import JobSpec
 
 from ingest.models import Step, Transfer
 from sandbox import roles
 from scheduler import jobs, pauses, runs
+from scheduler.models import Run
+from scheduler.specs import JobSpec
 from tests.sandbox import tasks
 from tests.support import wait_until
 

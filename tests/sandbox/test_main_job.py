@@ -1,9 +1,8 @@
-from scheduler.models import Run
-
 from ingest.models import Step, Transfer
 from outbox.models import Event
 from payments.models import Invoice
 from scheduler import builtin, runs
+from scheduler.models import Run
 from streaming.models import Video
 from tests.support import wait_until
 
