@@ -4,6 +4,9 @@ READY := .venv/.ready
 # The linters load the settings but connect to nothing.
 OFFLINE := SECRET_KEY=lint DATABASE_URL=postgres://127.0.0.1:1/none REDIS_URL=redis://127.0.0.1:1
 
+# The tests start many processes, and each would compile Django afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help install demo test bench chaos lint format lock
 
 help: ## List these commands

@@ -14,7 +14,7 @@ from groundwork import clock
 from sandbox.fleet import Fleet
 from sandbox.process import Process
 from scheduler import jobs, locks, planning, runs, sql, status
-from scheduler.models import Job, Run
+from scheduler.models import Run
 from scheduler.specs import JobSpec
 
 QUIET = "--loglevel", "WARNING"
@@ -74,7 +74,8 @@ def lateness(seconds: int) -> None:
         with harness.processes() as fleet:
             _worker(fleet)
             fleet.beat(*QUIET)
-            start = clock.now().replace(microsecond=0) + timedelta(seconds=6)
+            harness.wait_until(status.live_beats().exists)
+            start = clock.now().replace(microsecond=0) + timedelta(seconds=2)
             end = start + timedelta(seconds=seconds)
             jobs.save(
                 [
@@ -123,8 +124,8 @@ def worker_rate(count: int) -> None:
     with harness.processes() as fleet:
         _worker(fleet)
         fleet.beat(*QUIET)
-        harness.wait_until(lambda: not Job.objects.exclude(next_due_at=None).exists(), interval=1)
-        harness.wait_until(lambda: not Run.objects.filter(finished_at=None).exists(), interval=1)
+        harness.wait_until(Run.objects.exists)
+        harness.wait_until(lambda: not status.unfinished().exists(), interval=1)
     done = Run.objects.filter(state="succeeded").aggregate(
         count=Count("id"), took=Max("finished_at") - Min("started_at")
     )
