@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from groundwork import audit, clock
 from groundwork.audit import Actor
 from payments import disputes, gateway, refunds, selftest, status
+from payments.batches import pages
 from payments.books import flag, open_books
 from payments.charging import catch_up, lookups, settling
 from payments.charging.metadata import Label
@@ -62,7 +63,7 @@ class Comparison:
 
     def check(self, intents: Iterator[Intent]) -> Iterator[Intent]:
         """Check the intents that we know, and yield the others."""
-        for page in catch_up.pages(intents):
+        for page in pages(intents):
             known = PaymentAttempt.objects.filter(intent_id__in=[intent.id for intent in page])
             attempts = {attempt.intent_id: attempt for attempt in known}
             for intent in page:
@@ -79,7 +80,7 @@ class Comparison:
 
     def check_strangers(self) -> None:
         """Flag the payments that are still not in our ledger, unless they are another biller's."""
-        for page in catch_up.pages(self._strangers):
+        for page in pages(self._strangers):
             adopted = PaymentAttempt.objects.filter(intent_id__in=[intent.id for intent in page])
             flagged = Mismatch.objects.filter(gateway_id__in=[intent.id for intent in page])
             done = {
@@ -165,7 +166,7 @@ def _check_disputes(stripe: Gateway, since: datetime) -> int:
         disputes.record(theirs)
     undecided = Dispute.objects.filter(opened_at__lt=since).exclude(status__in=Dispute.CLOSED)
     for intent_id in undecided.values_list("attempt__intent_id", flat=True):
-        disputes.look_up(intent_id)
+        disputes.look_up(str(intent_id))
     return len(recent)
 
 

@@ -3,14 +3,16 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Prefetch, Q
+from django.db.models import Q
 
 from groundwork import clock
 from groundwork.errors import Refused
 from payments import gateway, holds
+from payments.batches import pages
 from payments.charging import lookups, opening
 from payments.charging.catch_up import catch_up
 from payments.charging.charger import Charger
@@ -75,23 +77,30 @@ def preview() -> Iterator[dict[str, Any]]:
     """What `charge_due` would do now. Nothing is written, and the gateway is not called."""
     now = clock.now()
     due = Subscription.objects.due(now).select_related("customer", "plan", "next_plan")
-    unpaid = Invoice.objects.filter(state=Invoice.State.OPEN, period_end__gt=now)
-    unresolved = PaymentAttempt.objects.filter(state__in=UNRESOLVED, subscription=OuterRef("pk"))
-    rows = due.annotate(blocked=Exists(unresolved)).prefetch_related(
-        Prefetch("invoices", unpaid, to_attr="unpaid")
-    )
-    for subscription in rows.iterator(1000):
-        plan = subscription.next_plan or subscription.plan
-        amount = plan.price if subscription.next_plan else subscription.current_price
-        currency = plan.currency
-        for invoice in subscription.unpaid:
-            amount, currency = invoice.amount, invoice.currency
-        action = "wait" if subscription.blocked else "end" if opening.ending(subscription) else ""
-        yield {
-            "customer_id": subscription.customer.external_id,
-            "plan": plan.code,
-            "paid_until": subscription.paid_until,
-            "action": action or ("charge" if amount else "renew"),
-            "amount": money.exact(amount * (not action), currency),
-            "currency": currency,
-        }
+    for page in pages(due.iterator(500)):
+        attempts = PaymentAttempt.objects.filter(subscription__in=page, state__in=UNRESOLVED)
+        blocked = set(attempts.values_list("subscription", flat=True))
+        invoices = Invoice.objects.filter(
+            subscription__in=page, state=Invoice.State.OPEN, period_end__gt=now
+        )
+        unpaid = {invoice.subscription_id: invoice for invoice in invoices}
+        for subscription in page:
+            yield _foresee(subscription, unpaid.get(subscription.pk), subscription.pk in blocked)
+
+
+def _foresee(subscription: Subscription, unpaid: Invoice | None, blocked: bool) -> dict[str, Any]:
+    plan = subscription.next_plan or subscription.plan
+    price = plan.price if subscription.next_plan else subscription.current_price
+    amount, currency = (unpaid.amount, unpaid.currency) if unpaid else (price, plan.currency)
+    if blocked or opening.ending(subscription):
+        action, amount = "wait" if blocked else "end", Decimal(0)
+    else:
+        action = "charge" if amount else "renew"
+    return {
+        "customer_id": subscription.customer.external_id,
+        "plan": plan.code,
+        "paid_until": subscription.paid_until,
+        "action": action,
+        "amount": money.exact(amount, currency),
+        "currency": currency,
+    }

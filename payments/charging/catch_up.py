@@ -5,14 +5,13 @@ with the payments that it loses. Nobody has to notice the restore, or tell us of
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import islice
-from typing import TypeVar
 
 from django.db.models import Min
 
 from groundwork import clock
+from payments.batches import pages
 from payments.charging.adoption import adopt
 from payments.charging.metadata import Label, installed_at
 from payments.gateway import Gateway, Intent
@@ -20,8 +19,6 @@ from payments.models import UNRESOLVED, Mark, PaymentAttempt
 from streaming.models import Subscription
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 CAUGHT_UP = "caught up"
 CLOCK_SKEW = timedelta(minutes=10)
@@ -53,12 +50,6 @@ def safe_mark() -> datetime:
     now = clock.now()
     unrecorded = PaymentAttempt.objects.filter(state__in=UNRESOLVED, intent_id=None)
     return min(now, unrecorded.aggregate(at=Min("requested_at"))["at"] or now)
-
-
-def pages(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    items = iter(items)
-    while page := list(islice(items, size)):
-        yield page
 
 
 def adopt_all(intents: Iterable[Intent]) -> int:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q, QuerySet, Value
 from django.db.models.expressions import RawSQL
 
 from groundwork import clock
@@ -29,7 +29,7 @@ def neglected() -> QuerySet[PaymentAttempt]:
     frozen = Q(requested_at__lt=now - timedelta(seconds=4 * settings.STRIPE_TIMEOUT))
     alive = Q(session_pid__in=RawSQL("SELECT pid FROM pg_stat_activity", []))
     # A bank transfer can take days: the longer it has taken, the less often we ask.
-    rested = Q(checked_at__lte=now - (F("checked_at") - F("requested_at")) / 20)
+    rested = Q(checked_at__lte=Value(now) - (F("checked_at") - F("requested_at")) / 20)
     return PaymentAttempt.objects.filter(
         Q(state__in=[State.UNKNOWN, State.AUTHENTICATING])
         | Q(state=State.PROCESSING) & rested

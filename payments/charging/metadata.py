@@ -43,7 +43,8 @@ class Label:
 def installed_at() -> datetime:
     """When this database was made. A restore keeps it, so it tells our intents from a twin's."""
     first = MigrationRecorder.Migration.objects.filter(app="payments").earliest("applied")
-    return first.applied.astimezone(UTC)
+    applied: datetime = first.applied
+    return applied.astimezone(UTC)
 
 
 def describe(attempt: PaymentAttempt, installation: datetime) -> dict[str, str]:

@@ -175,7 +175,7 @@ class Stripe:
         spare = set() if (method, path) == ("post", "payment_intents") else set(DISPENSABLE)
         sent = {name: params[name] for name in params.keys() - (self._refused & spare)}
         try:
-            return dict(self._client.raw_request(method, f"/v1/{path}", **sent).data)  # type: ignore[no-untyped-call]
+            return dict(self._client.raw_request(method, f"/v1/{path}", **sent).data)
         except stripe.RateLimitError as error:
             raise Throttled("The gateway asked us to slow down.") from error
         except (stripe.AuthenticationError, stripe.PermissionError) as error:

@@ -15,8 +15,8 @@ from groundwork import audit
 from groundwork.audit import Actor
 from groundwork.errors import Refused
 from outbox.events import emit_many
+from payments.batches import pages
 from payments.books import Books, open_books
-from payments.charging.catch_up import pages
 from payments.importing import merging, sheets
 from payments.importing.rows import CHARGEABLE, BadRows, Checker, Row
 from streaming import money

@@ -63,7 +63,8 @@ class Ledger:
                 break
             if filters.items() <= item.items():
                 found.append(item)
-        return {"object": "list", "data": found[:limit], "has_more": len(found) > limit}
+        url, has_more = f"/v1/{kind}s", len(found) > limit
+        return {"object": "list", "url": url, "data": found[:limit], "has_more": has_more}
 
     def close(self) -> None:
         self._file.close()
