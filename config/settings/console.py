@@ -59,6 +59,7 @@ UNFOLD = {
     "SHOW_VIEW_ON_SITE": False,
     "STYLES": [f"{base.STATIC_URL}console/console.css"],
     "SIDEBAR": {"navigation": "console.navigation.sidebar"},
+    "DASHBOARD_CALLBACK": "console.overview.page.context",
     "COLORS": {
         "primary": {
             "50": "oklch(96.2% .018 272.314)",
