@@ -49,15 +49,16 @@ class Sample:
 
 def refuse_outside_connections(sftp: Sftp) -> None:
     """Beat and the workers would act on anything that someone has added to this sandbox."""
-    found = [
-        *Partner.objects.filter(enabled=True).exclude(host_key=sftp.host_key, port=sftp.port)[:3],
-        *Subscriber.objects.filter(kind="webhook", paused=False)[:3],
-        *PeriodicTask.objects.filter(task__in=["scheduler.command", "scheduler.http"])[:3],
+    outward = [
+        Partner.objects.filter(enabled=True).exclude(host_key=sftp.host_key, port=sftp.port),
+        Subscriber.objects.filter(kind="webhook", paused=False),
+        PeriodicTask.objects.filter(task__in=["scheduler.command", "scheduler.http"]),
     ]
+    found = [name for rows in outward for name in rows.values_list("name", flat=True)[:3]]
     if found:
         raise Refused(
             f"The sandbox in {home.folder()} is set up to reach servers that the demo did not "
-            f"start ({', '.join(each.name for each in found)}). "
+            f"start ({', '.join(found)}). "
             "Set SHOWRUNNER_HOME to another folder for the demo."
         )
 
