@@ -79,8 +79,8 @@ def test_up_serves_heals_keeps_its_data_and_leaves_nothing_behind(
     assert can_log_in(admin, password)
     flower, _ = printed(first, "Flower")
     assert httpx.get(flower).status_code == 401
-    workers = httpx.get(f"{flower}workers?json=1", auth=("admin", password))
-    assert workers.status_code == 200
+    workers = f"{flower}workers?json=1"
+    wait_until(lambda: len(httpx.get(workers, auth=("admin", password)).json()["data"]) == 5)
     listening = [
         each.laddr.ip
         for process in family(first)
