@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Self
 
@@ -30,11 +31,14 @@ class Shape(pydantic.BaseModel, extra="forbid", frozen=True):
             raise Refused(f"{error['loc'][0]}: {message}", field="kwargs") from None
 
     @classmethod
+    def of(cls, args: Sequence[Any], kwargs: dict[str, Any]) -> Self:
+        return cls.parse(**dict(zip(cls.model_fields, args, strict=False)) | kwargs)
+
+    @classmethod
     def check_job(cls, args: list[Any], kwargs: dict[str, Any], by: Actor) -> None:
         """A job with no schedule may leave its first argument to each run."""
-        values = dict(zip(cls.model_fields, args, strict=False)) | kwargs
-        if next(iter(cls.model_fields)) in values:
-            cls.parse(**values)
+        if args or next(iter(cls.model_fields)) in kwargs:
+            cls.of(args, kwargs)
 
 
 def check(args: Any, kwargs: Any) -> None:

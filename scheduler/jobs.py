@@ -16,6 +16,7 @@ from groundwork.errors import Refused
 from scheduler import arguments, endings, links, listeners, planning, sql, storing
 from scheduler.models import Job, Link, Run, State
 from scheduler.selections import MOST_NAMED, audit_each
+from scheduler.shell import access
 from scheduler.slots import GRACE
 from scheduler.specs import JobSpec
 
@@ -80,6 +81,7 @@ def remove(jobs: QuerySet[Job], *, by: Actor = None) -> int:
     """Their waiting runs are cancelled, their running ones finish, and their history stays."""
     ids = list(jobs.values_list("pk", flat=True))
     jobs = Job.objects.filter(pk__in=ids)
+    access.check_jobs(jobs, by)
     if link := Link.objects.filter(upstream__in=jobs).exclude(downstream__in=jobs).first():
         raise Refused(f"{link.downstream} runs after {link.upstream}. Change or remove it first.")
     count = audit_each("delete", jobs, by=by)
@@ -131,6 +133,7 @@ def _save(specs: Sequence[JobSpec], stored: Mapping[str, Job], by: Actor) -> lis
 
 
 def _check(spec: JobSpec, old: JobSpec | None, now: datetime, by: Actor) -> None:
+    access.check_change(old, spec, by)
     partial = not (calendar := spec.calendar()) and not spec.after
     arguments.check_for_task(spec.task, spec.args, spec.kwargs, by=by, partial=partial)
     timing = "cron", "every", "at", "solar", "start", "end"

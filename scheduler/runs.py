@@ -82,7 +82,9 @@ def trigger(
     identity |= {"slot": clock.now(), **_arguments(job, args, kwargs, by)}
     if earlier := Run.objects.filter(job=job.id, key=identity["key"]).first():
         return earlier
-    if overlap.skips(job.overlap, overlap.unfinished([job.id]).get(job.id, 0)):
+    if source == Source.OUTSIDE and pauses.is_paused(job):  # That is a schedule, not a person.
+        new = recording.skipped(job, cause=Cause.PAUSED, reason=pauses.REASON, **identity)
+    elif overlap.skips(job.overlap, overlap.unfinished([job.id]).get(job.id, 0)):
         new = recording.skipped(job, cause=Cause.OVERLAP, reason=overlap.REASON, **identity)
     else:
         new = recording.waiting(job, Router(), forced=pauses.is_paused(job), **identity)

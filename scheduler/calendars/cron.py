@@ -25,6 +25,11 @@ FIELDS = ("minute", "hour", "day of month", "month", "day of week")
 LEAP_YEAR = datetime(2000, 1, 1)  # noqa: DTZ001
 
 
+class NeverFires(Refused):
+    def __init__(self, expression: str) -> None:
+        super().__init__(f"{expression!r} never fires: no date has that day and month.")
+
+
 @dataclass(frozen=True)
 class Cron(Calendar):
     fields: tuple[str, ...]
@@ -44,7 +49,7 @@ class Cron(Calendar):
             raise Refused(f"{text!r} has {len(fields)} fields, not 5: {', '.join(FIELDS)}.")
         cron = Cron(fields, zone(tz), celery)
         if next(cron._walls(LEAP_YEAR), None) is None:
-            raise Refused(f"{text!r} never fires: no date has that day and month.")
+            raise NeverFires(text)
         return cron
 
     def after(self, instant: datetime) -> datetime | None:
@@ -121,5 +126,5 @@ def _expression(fields: tuple[str, ...], celery: bool) -> str:
     try:
         CronSim(expression := " ".join(fields), LEAP_YEAR)
     except CronSimError:
-        raise Refused(f"{expression!r} never fires: no date has that day and month.") from None
+        raise NeverFires(expression) from None
     return expression

@@ -1,0 +1,69 @@
+"""A request as a run's attempt: whose it is, what is recorded, and when it is tried again."""
+
+import time
+import uuid
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+import httpx
+
+from groundwork.errors import Refused
+from scheduler.context import current_run
+from scheduler.errors import GiveUp, Postpone, TryAgain
+from scheduler.http.requests import Request
+from scheduler.worker.line import line
+
+LONGEST_WAIT = 86_400
+
+# The owner comes from the run's record and never from an argument, which its author would choose.
+POLICY = """
+    SELECT r.owner, j.retry_delay, j.retries = 0 AND j.delivery <> 'at-most-once' AS ours_to_retry
+    FROM scheduler_run r LEFT JOIN scheduler_job j ON j.id = r.job_id WHERE r.id = %(id)s
+"""
+
+
+def call(**arguments: Any) -> dict[str, Any]:
+    run = current_run()
+    policy = line.fetch(POLICY, id=run.id)[0] if run else None
+    try:
+        request = Request.parse(**arguments)
+        if run and policy:
+            return _attempt(request, policy.owner, run.idempotency_key)
+        return _attempt(request, "", str(uuid.uuid4()))
+    except (Refused, httpx.InvalidURL) as refusal:
+        raise GiveUp(str(refusal)) from None
+    except TryAgain as failure:
+        # A job has no retries unless it asks for some, and a request should have a few.
+        if run and policy and policy.ours_to_retry and run.attempt <= request.retries:
+            backoff = policy.retry_delay.total_seconds() * 2 ** (run.attempt - 1)
+            raise Postpone(max(failure.seconds, backoff), str(failure)) from None
+        raise
+
+
+def _attempt(request: Request, owner: str, key: str) -> dict[str, Any]:
+    began = time.monotonic()
+    try:
+        answer = request.send(owner, key)
+    except httpx.TimeoutException:
+        raise TryAgain(f"No whole answer came within {request.timeout:g} s.") from None
+    except httpx.HTTPError as error:
+        raise TryAgain(f"No answer came: {error or type(error).__name__}") from None
+    latency = round((time.monotonic() - began) * 1000, 1)
+    if httpx.codes.is_success(answer.status):
+        body = {"body": answer.body, "truncated": answer.truncated}
+        return {"status": answer.status, "latency_ms": latency} | body
+    excerpt = " ".join(answer.body.split())[:200]
+    words = f"HTTP {answer.status} in {latency:g} ms. {excerpt}".strip()
+    if answer.status == httpx.codes.TOO_MANY_REQUESTS or httpx.codes.is_server_error(answer.status):
+        raise TryAgain(words, _seconds(answer.retry_after))
+    raise GiveUp(words)
+
+
+def _seconds(retry_after: str) -> float:
+    """The header is a number of seconds or a date."""
+    seconds = float(retry_after) if retry_after.isdecimal() else 0
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(retry_after):
+            seconds = mktime_tz(date) - time.time()
+    return min(max(seconds, 0), LONGEST_WAIT)
