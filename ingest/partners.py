@@ -1,8 +1,12 @@
-"""Adding, changing, removing and checking partners."""
+"""Adding, changing, removing and checking partners.
+
+Every process loads this module with the admin, so what needs paramiko is imported on first use.
+"""
 
 import posixpath
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -11,11 +15,12 @@ from groundwork import audit
 from groundwork.audit import Actor
 from groundwork.errors import Refused
 from groundwork.sealing import seal
-from ingest import keys, sidecars
-from ingest.connections import borrow
+from ingest import sidecars
 from ingest.errors import Busy, PartnerError
-from ingest.listing import Listing, walk
 from ingest.models import Partner, Step
+
+if TYPE_CHECKING:
+    from ingest.listing import Listing
 
 EDITABLE = [f.name for f in Partner._meta.fields if f.editable and not f.primary_key]
 SECRETS = {"sealed_key": "private_key", "sealed_password": "password"}
@@ -31,6 +36,8 @@ def prepare(
     partner: Partner, *, private_key: str = "", passphrase: str = "", password: str = ""
 ) -> None:
     """Tidy what was typed, and seal the secrets. Giving either secret replaces both."""
+    from ingest import keys
+
     partner.host, partner.user = partner.host.strip(), partner.user.strip()
     if re.search(r"[\s/@]", partner.host) or partner.host.count(":") == 1:
         raise Refused("Give the host's name or address alone, with no port.", field="host")
@@ -110,6 +117,9 @@ class Check:
 
 def check(partner: Partner, *, by: Actor = None) -> Check:
     """Log in and list, as a scan would. It changes nothing, there or here."""
+    from ingest.connections import borrow
+    from ingest.listing import walk
+
     audit.record("check", partner, by=by)
     try:
         with borrow(partner, reversed(range(partner.connections))) as link:
@@ -120,7 +130,7 @@ def check(partner: Partner, *, by: Actor = None) -> Check:
     return Check(partner.name, not problem, problem, _forecast(partner, listing))
 
 
-def _forecast(partner: Partner, listing: Listing) -> list[Forecast]:
+def _forecast(partner: Partner, listing: "Listing") -> list[Forecast]:
     present = partner.transfers.filter(present=True).exclude(step=Step.ARRIVING)
     steps = {row[:3]: row[3] for row in present.values_list("source", "size", "mtime", "step")}
     files = []

@@ -16,11 +16,12 @@ from django.db.models import Q
 
 from groundwork import clock
 from groundwork.errors import Refused
+from ingest.completeness import quiet_ends
 from ingest.connections import Link, borrow, transfer_slots
 from ingest.errors import Busy, describe
 from ingest.models import Partner, Step, Transfer
 from ingest.models.transfers import ACTIVE, UNSTORED
-from ingest.scans import quiet_ends, scan
+from ingest.scans import scan
 from ingest.steps import advance
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Pass:
                 log.warning("%s: %s", partner, partner.warning)
 
     def _scan_and_transfer(self, partner: Partner) -> None:
-        with connected(partner, range(partner.connections)) as link:
+        with _connected(partner, range(partner.connections)) as link:
             scan(link)
         partner.refresh_from_db()
         kept = Q(step=Step.STORED, retire_at__gt=clock.now())
@@ -73,10 +74,10 @@ class Pass:
         _side_by_side([partial(self._work_off, partner, line)] * lanes)
 
     def _work_off(self, partner: Partner, line: list[Transfer]) -> None:
-        with self.room, connected(partner, transfer_slots(partner)) as link, suppress(IndexError):
+        with self.room, _connected(partner, transfer_slots(partner)) as link, suppress(IndexError):
             while transfer := line.pop():
                 with self._noting_failure(transfer):
-                    ended = patiently(partial(advance, transfer.pk, link))
+                    ended = _patiently(partial(advance, transfer.pk, link))
                     if transfer.step in UNSTORED:
                         self.outcomes.append(outcome(ended))
 
@@ -88,6 +89,13 @@ class Pass:
             self.failures.append(f"{subject}: {describe(error)}")
 
 
+def finish(transfer_id: UUID) -> Transfer:
+    """One transfer alone."""
+    partner = Partner.objects.get(transfers=transfer_id)
+    with _connected(partner, transfer_slots(partner)) as link:
+        return _patiently(partial(advance, transfer_id, link))
+
+
 def outcome(transfer: Transfer) -> str:
     if transfer.video_id is None:
         return transfer.step
@@ -95,12 +103,12 @@ def outcome(transfer: Transfer) -> str:
 
 
 @contextmanager
-def connected(partner: Partner, slots: range) -> Iterator[Link]:
+def _connected(partner: Partner, slots: range) -> Iterator[Link]:
     with ExitStack() as stack:
-        yield patiently(lambda: stack.enter_context(borrow(partner, slots)))
+        yield _patiently(lambda: stack.enter_context(borrow(partner, slots)))
 
 
-def patiently(attempt: Callable[[], T]) -> T:
+def _patiently(attempt: Callable[[], T]) -> T:
     """Wait for whoever is in the way to finish, or for their lock to lapse."""
     while True:
         with suppress(Busy):

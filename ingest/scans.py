@@ -14,6 +14,7 @@ from django.db.models import Q
 
 from groundwork import clock
 from ingest import names, sidecars
+from ingest.completeness import is_proven, quiet_ends
 from ingest.connections import Link
 from ingest.errors import Disconnected, describe
 from ingest.listing import Found, Listing, walk
@@ -197,22 +198,3 @@ def _queue_complete(partner: Partner, listing: Listing, listed_at: datetime) -> 
         Transfer.objects.filter(pk__in=ids).update(
             step=Step.QUEUED, proven=proven, due_at=listed_at, updated_at=clock.now()
         )
-
-
-def is_proven(partner: Partner, transfer: Transfer) -> bool:
-    if partner.complete == Partner.Complete.MARKER:
-        markers = sidecars.markers(transfer.sidecars)
-        return any(transfer.spent_markers.get(path) != stamp for path, stamp in markers.items())
-    return partner.complete == Partner.Complete.RENAME
-
-
-def quiet_ends(partner: Partner, transfer: Transfer) -> datetime | None:
-    """When an arriving file counts as complete if it stays as it is. None: it awaits a marker.
-
-    A checksum, or the marker of an earlier upload, may be there before the video is whole, so
-    it stands in for a marker only after a quiet period.
-    """
-    is_stray = transfer.source != transfer.path
-    if partner.complete == Partner.Complete.MARKER and not transfer.sidecars and not is_stray:
-        return None
-    return transfer.updated_at + timedelta(seconds=partner.quiet_seconds)

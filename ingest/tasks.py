@@ -1,13 +1,12 @@
+"""Beat loads this module, so what needs paramiko, boto3 or PyAV is imported on first use."""
+
 from uuid import UUID
 
 from celery import shared_task
 from django.conf import settings
 
 from groundwork.errors import Refused
-from ingest import cleanup, passes, transfers, watching
-from ingest.connections import transfer_slots
 from ingest.models import Partner
-from ingest.steps import advance
 from scheduler import context
 from scheduler.models import Run, Source
 
@@ -19,29 +18,33 @@ def move_videos() -> dict[str, int] | None:
     # A run that an outside scheduler started has no worker to hand anything to.
     if run and not Run.objects.filter(pk=run.id, source=Source.OUTSIDE).exists():
         if settings.INGEST_BUCKET:
+            from ingest import watching
+
             watching.nudge_all()
         context.nothing_to_do()  # Each file that is found gets a run of its own.
         return None
     partners = list(Partner.objects.filter(enabled=True))
     if partners and not settings.INGEST_BUCKET:
         raise Refused("Set INGEST_BUCKET to the S3 bucket that videos are stored in.")
-    return passes.Pass().run(partners)
+    from ingest.passes import Pass
+
+    return Pass().run(partners)
 
 
 @shared_task(name="ingest.transfer")
 def transfer(transfer_id: str) -> str:
     """Take one transfer as far as it can go."""
-    key = UUID(transfer_id)
-    if context.current_run():
-        return passes.outcome(transfers.perform(key))
-    partner = Partner.objects.get(transfers=key)
-    with passes.connected(partner, transfer_slots(partner)) as link:
-        return passes.outcome(passes.patiently(lambda: advance(key, link)))
+    from ingest import passes, working
+
+    perform = working.perform if context.current_run() else passes.finish
+    return passes.outcome(perform(UUID(transfer_id)))
 
 
 @shared_task(name="ingest.clean_up_uploads")
 def clean_up_uploads() -> int:
     """Abort the multipart uploads that no transfer will finish."""
+    from ingest import cleanup
+
     in_use = settings.INGEST_BUCKET and Partner.objects.exists()
     aborted = cleanup.clean_up() if in_use else 0
     if not aborted:

@@ -7,7 +7,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html, format_html_join
-from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldAdminTextareaWidget
+from unfold.widgets import (
+    UnfoldAdminPasswordWidget,
+    UnfoldAdminTextareaWidget,
+    UnfoldAdminTextInputWidget,
+)
 
 from groundwork.admin import ModelAdmin, Tone, action, actor, badge, counted, register, relative
 from groundwork.errors import Refused
@@ -38,7 +42,10 @@ class PartnerForm(forms.ModelForm):  # type: ignore[type-arg]
     password = secret("In place of a key, or as well if the server wants both.")
 
     class Meta:
-        widgets = {"host_key": UnfoldAdminTextareaWidget({"rows": 2})}
+        widgets = {
+            "host_key": UnfoldAdminTextareaWidget({"rows": 2}),
+            "extensions": UnfoldAdminTextInputWidget,
+        }
 
     def _post_clean(self) -> None:
         """By now the instance has the form's values."""
@@ -74,11 +81,14 @@ class PartnerAdmin(ModelAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Partner | None = None) -> list[Any]:
         may_edit = self.has_change_permission(request) if obj else True
         secrets = ["private_key", ("passphrase", "password")] if may_edit else []
-        health = [("state", "scanned", "problem")] if obj else []
+        health = [("state", "scanned"), "problem"] if obj else []
         files = [("folder", "extensions"), ("complete", "quiet_seconds"), ("afterwards", "move_to")]
         return [
             (None, {"fields": [("name", "enabled"), *health]}),
-            ("Server", {"fields": [("host", "port", "connections"), "host_key", "user", *secrets]}),
+            (
+                "Server",
+                {"fields": [("host", "port"), "host_key", ("user", "connections"), *secrets]},
+            ),
             ("Files", {"fields": files}),
         ]
 

@@ -6,7 +6,6 @@ from django.http import HttpRequest
 from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html
 from django.utils.text import Truncator
-from scheduler.models import Run
 
 from groundwork.admin import (
     ReadOnlyAdmin,
@@ -22,9 +21,10 @@ from groundwork.admin import (
 )
 from groundwork.errors import Refused
 from ingest import status, transfers
+from ingest.completeness import quiet_ends
 from ingest.models import Step, Transfer
 from ingest.models.transfers import ACTIVE
-from ingest.scans import quiet_ends
+from scheduler.models import Run
 
 TONES: dict[str, Tone] = {
     Step.ARRIVING: "neutral",
@@ -50,11 +50,11 @@ class Columns:
     def progress(self, transfer: Transfer) -> str:
         copied = f"{filesizeformat(transfer.copied)} of " if transfer.copied < transfer.size else ""
         return format_html(
-            '<progress value="{}" max="{}" style="display: block; width: 9rem; '
-            'accent-color: var(--color-primary-600)"></progress>'
-            '<span class="text-xs whitespace-nowrap">{}{}</span>',
-            str(transfer.copied),
-            str(transfer.size or 1),
+            '<div role="progressbar" aria-valuenow="{0}" class="bg-base-200 dark:bg-base-700" '
+            'style="width: 9rem; height: 6px; border-radius: 3px; overflow: hidden">'
+            '<div class="bg-primary-600" style="width: {0}%; height: 100%"></div></div>'
+            '<span class="text-xs whitespace-nowrap">{1}{2}</span>',
+            100 * transfer.copied // (transfer.size or 1),
             copied,
             filesizeformat(transfer.size),
         )

@@ -12,7 +12,6 @@ from ingest.claims import claim
 from ingest.errors import Busy
 from ingest.models import Step, Transfer
 from ingest.sftp import Session
-from ingest.storage import Upload
 from scheduler.errors import Interrupted
 from streaming.models import Video
 from tests.ingest.effects import EFFECTS, at_effect

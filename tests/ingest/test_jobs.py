@@ -3,20 +3,20 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import context, runsmanager
+from contextlib import context
 
 import pytest
 from django.db import connection
 from django.utils import timezone
-from scheduler.errors import Postpone
-from scheduler.models import Run, Source, State
 
 from groundwork.errors import Refused
-from ingest import ssh, tasks, transfers, watching
+from ingest import ssh, tasks, transfers, watching, working
 from ingest.connections import borrow
 from ingest.models import Partner, Step, Transfer
 from sandbox.ports import free_port
 from scheduler import context, runs
+from scheduler.errors import Postpone
+from scheduler.models import Run, Source, State
 from streaming.models import Video
 from tests.ingest.conftest import MIB
 from tests.support import wait_until
@@ -31,6 +31,12 @@ def test_a_pass_waits_out_the_quiet_period_and_reports(new_drop, clip):
 
     assert counts == {"stored": 1, "duplicate": 0, "quarantined": 1, "dropped": 0, "arriving": 0}
     assert not any(tasks.move_videos().values())
+    drop.assert_stored(clip())
+
+
+def test_one_transfer_can_be_run_by_itself(drop, clip):
+    drop.put("a.mp4", clip())
+    assert tasks.transfer(str(drop.scan().pk)) == "stored"
     drop.assert_stored(clip())
 
 
@@ -114,14 +120,14 @@ def test_a_transfer_is_requested_once_and_again_when_its_source_may_go(new_drop,
     for _ in range(3):
         drop.scan()
         transfers.request_due(drop.partner)
-    transfer = transfers.perform(Transfer.objects.get().pk)
+    transfer = working.perform(Transfer.objects.get().pk)
     transfers.request_due(drop.partner)
     assert (transfer.step, Run.objects.count()) == (Step.STORED, 1)
 
     drop.let_pass(days=1)
     transfers.request_due(drop.partner)
     assert Run.objects.count() == 2
-    assert transfers.perform(transfer.pk).step == Step.DONE
+    assert working.perform(transfer.pk).step == Step.DONE
 
 
 def test_a_run_that_would_wait_gives_its_worker_back(new_drop, clip):
@@ -129,10 +135,10 @@ def test_a_run_that_would_wait_gives_its_worker_back(new_drop, clip):
     drop.put("a.mp4", clip())
     queued = drop.scan()
     with borrow(drop.partner, [1]), pytest.raises(Postpone, match="Every connection"):
-        transfers.perform(queued.pk)
+        working.perform(queued.pk)
     drop.configure(failing_since=timezone.now(), error="Cannot reach it.")
     with pytest.raises(Postpone, match="Cannot reach it"):
-        transfers.perform(queued.pk)
+        working.perform(queued.pk)
 
 
 def done(count):

@@ -4,10 +4,10 @@ import pytest
 from auditlog.models import LogEntry
 from django.contrib.auth.models import Permission
 from django.utils import timezone
-from scheduler.models import Run
 
 from ingest import status
 from ingest.models import Partner, Step, Transfer
+from scheduler.models import Run
 from streaming.models import Video
 
 NAME = "<img src=x> & co.mp4"
@@ -46,7 +46,7 @@ def test_pages_show_history_with_names_as_text(admin_client, history):
         html = admin_client.get(f"/admin/{page}").text
         assert "&lt;img src=x&gt; &amp; co.mp4" in html
         assert NAME not in html
-        assert ("<progress" in html) == page.startswith("ingest")
+        assert ('aria-valuenow="100"' in html) == page.startswith("ingest")
     assert admin_client.post(f"/admin/ingest/transfer/{video.pk}/change/").status_code == 403
     assert admin_client.post(f"/admin/streaming/video/{video.pk}/delete/").status_code == 403
 
