@@ -3,7 +3,7 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import context
+from contextlib import contextmanager
 
 import pytest
 from django.db import connection

@@ -23,6 +23,7 @@ def history(drop, clip):
 
 @pytest.fixture
 def login(server):
+    (server.root / "empty").mkdir(exist_ok=True)
     return {
         "name": "globex",
         "host": server.host,
@@ -30,7 +31,7 @@ def login(server):
         "user": server.user,
         "host_key": server.host_key,
         "private_key": server.key_file.read_text(),
-        "folder": ".",
+        "folder": "empty",
     }
 
 
@@ -115,7 +116,7 @@ def test_the_api_manages_partners(admin_client, login):
     assert send("patch", "partners/globex", {"complete": "marker"}).json()["complete"] == "marker"
     for bad in ({"port": 0}, {"name": "other"}, {"host": None}, {"colour": "red"}):
         assert send("patch", "partners/globex", bad).status_code == 422
-    assert send("post", "partners/globex/check", {}).json()["files"] is not None
+    assert send("post", "partners/globex/check", {}).json()["ok"]
     assert send("delete", "partners/globex").status_code == 204
     assert admin_client.get("/api/v1/partners/globex").status_code == 404
 

@@ -26,7 +26,10 @@ def run(*argv):
 
 def add(server, *options):
     where = ["--host", server.host, "--port", server.port, "--host-key", server.host_key]
-    return run("partners", "add", "acme", "--user", server.user, "--folder", ".", *where, *options)
+    (server.root / "empty").mkdir(exist_ok=True)
+    return run(
+        "partners", "add", "acme", "--user", server.user, "--folder", "empty", *where, *options
+    )
 
 
 def as_text(key, style, passphrase=b""):
