@@ -34,7 +34,7 @@ def merge(
         subscription.anchor = row.anchor or subscription.anchor
     if _stops(subscription, row):
         if row.status in ENDED:
-            lifecycle.cancel_at_period_end(books, subscription)
+            lifecycle.end(books, subscription, Status(row.status), subscription.paid_until)
         elif row.status == Status.LAPSED:
             lifecycle.end(books, subscription, Status.LAPSED, books.now)
         else:
