@@ -1,6 +1,8 @@
 """Which of the sandbox's services a command gets, given what its environment names."""
 
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -117,6 +119,14 @@ def test_a_port_that_is_taken_is_replaced(up):
         services = up(port=port)
     assert services.web_port != port
     assert services.gateway.webhook_url == f"http://127.0.0.1:{services.web_port}/webhooks/stripe"
+
+
+def test_two_sandboxes_that_start_together_do_not_choose_the_same_port(up):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    assert up(port=port).web_port == port
+    other = f"from sandbox.ports import free_port; print(free_port({port}))"
+    assert int(subprocess.check_output([sys.executable, "-c", other])) != port
 
 
 def test_a_damaged_state_file_is_named(terminal):
