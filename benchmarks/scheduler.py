@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from django.db.models import Count, Max, Min
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
 from redbeat import RedBeatSchedulerEntry
 
 from benchmarks import harness, peers
@@ -18,7 +19,7 @@ from scheduler.models import Run
 from scheduler.specs import JobSpec
 
 QUIET = "--loglevel", "WARNING"
-PEER_SECONDS = 30
+PEER_SECONDS = 15
 # Daily jobs, spread over every minute of the day except the next two hours.
 STORE = """
     WITH crontabs AS (
@@ -157,10 +158,8 @@ def _our_rate(due: int, step: int) -> tuple[float, float, float]:
         ended = clock.now()
     assert _depth() == Run.objects.count() == due
     # From just before its first batch was claimed.
-    began = sql.fetch("SELECT min(last_run_at) AS at FROM django_celery_beat_periodictask")[0].at
-    sql.fetch(
-        "UPDATE django_celery_beat_periodictask SET last_run_at = NULL WHERE last_run_at IS NOT NULL"
-    )
+    began = PeriodicTask.objects.aggregate(at=Min("last_run_at"))["at"]
+    PeriodicTask.objects.exclude(last_run_at=None).update(last_run_at=None)
     return due / (ended - began).total_seconds(), first, memory
 
 
@@ -178,10 +177,11 @@ def _redbeat_rate(due: int) -> float:
 def _stock_rate(due: int) -> float:
     """On the same rows, all overdue. They are put back as they were."""
     table = "django_celery_beat_periodictask"
-    sql.fetch("INSERT INTO django_celery_beat_intervalschedule VALUES (-1, 1, 'days')")
     sql.fetch(f"CREATE TEMPORARY TABLE kept AS SELECT id, crontab_id FROM {table}")
-    sql.fetch(
-        f"UPDATE {table} SET crontab_id = NULL, interval_id = -1, last_run_at = now() - interval '25 h'"
+    PeriodicTask.objects.update(
+        crontab=None,
+        interval=IntervalSchedule.objects.create(every=1, period="days"),
+        last_run_at=clock.now() - timedelta(hours=25),
     )
     rate = _peer_rate("django_celery_beat.schedulers:DatabaseScheduler", due)
     sql.fetch(f"""

@@ -5,8 +5,7 @@ import re
 from collections import deque
 from functools import partial
 from itertools import takewhile
-
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from typing import Any
 
 from groundwork.errors import Refused
 from outbox.conf import setting
@@ -58,6 +57,8 @@ class Kafka(Kind):
 
 class _Connection:
     def __init__(self) -> None:
+        from confluent_kafka import Producer  # Only now: beat loads this module and never sends.
+
         # The callback must not refer to self: the cycle would keep a dropped producer
         # reconnecting until the next garbage collection.
         self.trouble: deque[str] = deque(maxlen=1)
@@ -71,9 +72,11 @@ class _Connection:
         )
 
     def send(self, topic: str, events: list[Event]) -> Receipt:
+        from confluent_kafka import KafkaException
+
         outcomes: dict[Event, str | None] = {}
 
-        def report(event: Event, error: KafkaError | None, message: Message) -> None:
+        def report(event: Event, error: Any, message: object) -> None:
             outcomes[event] = error.str() if error else None
 
         self.trouble.clear()
@@ -108,6 +111,8 @@ class _Connection:
 
 def probe() -> str:
     """Describe the configured cluster, or raise Refused with the reason that it is out of reach."""
+    from confluent_kafka import KafkaException
+
     try:
         connection = _Connection()
     except KafkaException as error:

@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 # Seconds between looks. Each look is an index probe, so polling costs less than notifying would.
 FOR_CHANGES = 0.2
 FOR_RUNS = 0.05
-FOR_ROOM = 0.02
 STALLED = 30
 
 
@@ -82,15 +81,12 @@ class DatabaseScheduler(beat.Scheduler):
     def _fire(self) -> float:
         planned, fired = planning.plan_changed(), firing.fire_due()
         if fired:
-            self._admitter.wake()
             self._dispatcher.wake()
         if planned + fired >= sql.BATCH:
             return 0
         until_due = firing.seconds_until_due()
-        if until_due is None:
-            return FOR_CHANGES
-        # What is overdue and was not fired is in another transaction's hands.
-        return min(until_due, FOR_CHANGES) if until_due > -FOR_CHANGES or fired else FOR_RUNS
+        # A batch costs much the same for one slot as for fifty, so near ones are let gather.
+        return FOR_CHANGES if until_due is None else min(max(until_due, FOR_RUNS), FOR_CHANGES)
 
     def _admit(self) -> float:
         began = time.monotonic()
@@ -105,7 +101,7 @@ class DatabaseScheduler(beat.Scheduler):
             dispatch.resend_lost(self._publisher)
             self._next_resend = time.monotonic() + 1
         sent = [dispatch.refill(queue, self._publisher) for queue in dispatch.queues_with_work()]
-        return 0 if sql.BATCH in sent else FOR_ROOM if sent else FOR_RUNS
+        return 0 if sql.BATCH in sent else FOR_RUNS
 
     def _recover(self) -> float:
         if self._outages.leases_can_be_trusted() and recovery.recover_lost():

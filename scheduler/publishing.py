@@ -24,6 +24,7 @@ class Publisher:
     def __init__(self, app: Celery) -> None:
         self._app: Any = app
         self._origin = f"beat{os.getpid()}@{socket.gethostname()}"
+        self._announcing = app.conf.task_send_sent_event
         self._producer: Any = None
 
     def send(self, runs: list[Any]) -> dict[int, str]:
@@ -77,7 +78,7 @@ class Publisher:
             time_limit=options.get("time_limit"),
             soft_time_limit=options.get("soft_time_limit"),
             shadow=options.get("shadow"),
-            create_sent_event=self._app.conf.task_send_sent_event,
+            create_sent_event=self._announcing,
             origin=self._origin,
             argsrepr=args[:1024],
             kwargsrepr=kwargs[:1024],

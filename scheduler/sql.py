@@ -3,13 +3,19 @@
 import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import psycopg
 from django.db import connection
+from psycopg.pq import Format
 from psycopg.rows import namedtuple_row
 
 BATCH = 1000
+# psycopg's own loader, in C. Django puts one in Python in its place.
+FAST_INSTANTS: Any = psycopg.adapters.get_loader(
+    psycopg.adapters.types["timestamptz"].oid, Format.TEXT
+)
 
 # For the connections that are the scheduler's alone. A frozen process must let go of its rows.
 # And statistics always lag tables that fill and empty within seconds, so they are overruled.
@@ -27,9 +33,12 @@ def fetch(statement: str, **params: Any) -> list[Any]:
         return execute(connection.connection, statement, params)
 
 
-def execute(on: psycopg.Connection[Any], statement: str, params: Mapping[str, Any]) -> list[Any]:
+def execute(
+    on: psycopg.Connection[Any], statement: str, params: Mapping[str, Any], prepare: bool = False
+) -> list[Any]:
     with psycopg.Cursor(on, row_factory=namedtuple_row) as cursor:
-        cursor.execute(statement, params)
+        cursor.adapters.register_loader("timestamptz", FAST_INSTANTS)
+        cursor.execute(statement, params, prepare=prepare)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
@@ -55,5 +64,6 @@ def distinct(column: str, where: str) -> str:
     )"""
 
 
+@lru_cache(maxsize=1024)  # A batch is mostly the same few instants.
 def _literal(value: datetime | timedelta) -> str:
     return value.isoformat() if isinstance(value, datetime) else f"{value.total_seconds():f} s"

@@ -64,7 +64,9 @@ def claim(id: int, attempt: int, task_id: str, *, node: str, acks_late: bool) ->
     """None if the message is a duplicate, is stale, or its run was cancelled."""
     params: dict[str, Any] = {"id": id, "attempt": attempt, "task_id": task_id, "lease": lease()}
     params |= {"worker": presence.own_name(node), "acks_late": acks_late}
-    for row in persistently(lambda: line.fetch(CLAIM, **params), lease().total_seconds()):
+    for row in persistently(
+        lambda: line.fetch(CLAIM, prepare=True, **params), lease().total_seconds()
+    ):
         key = idempotency_key(row.job_name, row.key)
         run = RunContext(id, row.job_name, row.slot, attempt, key, row.event, row.depth)
         return Claim(run, row.timeout, row.shadow, row.stopping, bool(row.expired))
@@ -81,6 +83,7 @@ def _finish(run: RunContext, outcome: Outcome) -> bool:
     quiet = not outcome.cause and (run.idle or not endings.is_wanted(State.SUCCEEDED))
     if quiet and line.fetch(
         SUCCEED,
+        prepare=True,
         id=run.id,
         attempt=run.attempt,
         idle=run.idle,

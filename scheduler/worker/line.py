@@ -27,11 +27,12 @@ class Line:
         self._lock = threading.Lock()
         self._connection: psycopg.Connection[Any] | None = None
 
-    def fetch(self, statement: str, **params: Any) -> list[Any]:
+    def fetch(self, statement: str, *, prepare: bool = False, **params: Any) -> list[Any]:
+        """Prepare only look-ups by key. A join's plan, made while a table was small, would stay."""
         with self._lock:
             if self._connection is None or self._connection.closed:
                 self._connection = _connect()
-            return sql.execute(self._connection, statement, params)
+            return sql.execute(self._connection, statement, params, prepare)
 
     def close(self) -> None:
         with self._lock:
@@ -58,7 +59,7 @@ def _connect() -> psycopg.Connection[Any]:
     params = django.db.connection.get_connection_params()
     for django_only in ("context", "cursor_factory", "prepare_threshold"):
         params.pop(django_only, None)
-    connection = psycopg.connect(**params, autocommit=True, prepare_threshold=2)
+    connection = psycopg.connect(**params, autocommit=True)
     connection.execute(
         sql.TUNE + "; SET TimeZone = 'UTC'; SET plan_cache_mode = force_generic_plan"
     )
