@@ -18,7 +18,8 @@ LONGEST_WAIT = 86_400
 
 # The owner comes from the run's record and never from an argument, which its author would choose.
 POLICY = """
-    SELECT r.owner, j.retry_delay, j.retries = 0 AND j.delivery <> 'at-most-once' AS ours_to_retry
+    SELECT r.owner, j.retry_delay,
+           j.retries = 0 AND j.delivery <> 'at-most-once' AND r.source <> 'outside' AS ours_to_retry
     FROM scheduler_run r LEFT JOIN scheduler_job j ON j.id = r.job_id WHERE r.id = %(id)s
 """
 

@@ -45,9 +45,6 @@ class Minder:
             signal.signal(number, handler)
 
     def stopping(self) -> bool:
-        """Whether to give up waiting. A run that a twin with our key has started is left to it."""
-        if self._signalled and self.run and self.run.lease_until:
-            raise SystemExit(f"Stopped waiting for run {self.run.pk}, which goes on elsewhere.")
         return self._signalled
 
     @contextmanager
@@ -67,6 +64,7 @@ class Minder:
             return POLL_SECONDS
         run, executing = Run.objects.filter(pk=self.run.pk), self._executing.is_set()
         if self._signalled:
+            # A run that a twin with our key has started is left to it.
             ours = run if executing else run.filter(lease_until=None)
             runs.cancel(ours.filter(stopping=False), reason=STOPPED)
         if executing and run.exclude(finished_at=None).exists():

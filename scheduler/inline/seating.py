@@ -30,8 +30,11 @@ def wait_for_seat(job: Job, run: Run, stopping: Callable[[], bool]) -> bool:
     """True once the run is ours to execute. False if it has ended, and is to stay so."""
     if run.cause == Cause.OVERLAP and not _rivals_were_dead(job, stopping):
         return False
-    while not run.finished_at or (_deserves_another_start(job, run) and not stopping()):
-        if not stopping() and _take_seat(job, run):
+    while not run.finished_at or _deserves_another_start(job, run):
+        if stopping():
+            if run.state != State.WAITING:  # One that waits is being cancelled.
+                break
+        elif _take_seat(job, run):
             return True
         time.sleep(POLL_SECONDS)
         _clear_up_after_the_dead(job)
@@ -73,7 +76,8 @@ def _take_seat(job: Job, run: Run) -> bool:
 def _rivals_were_dead(job: Job, stopping: Callable[[], bool]) -> bool:
     """A killed run looks alive until its lease ends, and a skip on its account would report
     success for work that nobody did. A living one shows a sign within a tenth of a lease."""
-    signs = {rival.pk: _sign_of_life(rival) for rival in _outside().filter(job=job)}
+    rivals = _outside().filter(job=job, gate__in=["", Gate.TIME])
+    signs = {rival.pk: _sign_of_life(rival) for rival in rivals}
     while signs and not stopping():
         time.sleep(POLL_SECONDS)
         _clear_up_after_the_dead(job)

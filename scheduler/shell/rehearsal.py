@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import dropwhile, groupby
 from pathlib import Path
 
-from groundwork.errors import Refused
 from scheduler.errors import GiveUp
 from scheduler.shell import access, accounts
 from scheduler.shell.commands import ShellCommand
@@ -33,7 +32,7 @@ def report(look: Callable[[], str]) -> str:
     """`look` says what it found, or raises what is missing."""
     try:
         found, problems = [look()], []
-    except (GiveUp, Refused) as problem:
+    except Exception as problem:
         found, problems = [], [str(problem)]
     problems += [] if access.is_on() else [access.OFF]
     verdict = NOT_READY if problems else READY

@@ -61,7 +61,7 @@ class Command(BaseCommand):
             counts = ", ".join(f"{number:,} {verb}" for verb, number in tally.items())
             stored = " This was a dry run: nothing was stored." * dry_run
             self.stdout.write(f"{counted(len(rows), 'job')}{counts and ': '}{counts}.{stored}")
-        for note in _notes(crontab, result):
+        for note in _notes(crontab, result, tz):
             self.stderr.write(note.translate(ESCAPES), self.style.WARNING)
 
     @command()
@@ -149,7 +149,7 @@ def _in_words(row: dict[str, Any]) -> str:
     return f"{row['name']} (line {row['line']}, {VERBS[row['action']]}, {state})\n{lines}\n"
 
 
-def _notes(crontab: reading.Crontab, result: Result) -> Iterator[str]:
+def _notes(crontab: reading.Crontab, result: Result, tz: str) -> Iterator[str]:
     notes, seen = list(crontab.notes), dict[str, int]()
     for each in result.jobs:
         entry = each.entry
@@ -167,6 +167,10 @@ def _notes(crontab: reading.Crontab, result: Result) -> Iterator[str]:
             "is removed" if name in result.removed else "is kept (--prune removes it if in shadow)"
         )
         yield f"{name} is no longer in the file, and {fate}."
+    if not result.jobs:
+        yield "The file has no command to import."
+    if not tz and any(each.action == "create" and not each.entry.tz for each in result.jobs):
+        yield "With no --tz, times are UTC. Cron follows its host's zone."
     if any(not each.spec.kwargs.get("user") for each in result.jobs):
         yield "With no --user, commands run as the worker's user, who may have more rights."
     if result.jobs and not access.is_on():
