@@ -3,7 +3,7 @@
 import functools
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +26,14 @@ LOCK_BY_NAME = """
 """
 # A trigger takes the Job with it. The ORM would load every row to send its signals.
 DELETE = "DELETE FROM django_celery_beat_periodictask WHERE id = ANY(%(ids)s::int[])"
+TIMING = "cron", "every", "at", "solar", "start", "end"
+
+# Given a new definition and the stored one, under its lock, gives the one to store or raises.
+Vet = Callable[[JobSpec, JobSpec | None], JobSpec]
+
+
+class NameTaken(Refused):
+    pass
 
 
 class Saved(NamedTuple):
@@ -50,30 +58,30 @@ def named(*names: str) -> QuerySet[Job]:
 def add(spec: JobSpec, *, by: Actor = None) -> Job:
     if named(spec.name).exists():
         raise Refused(f"There is already a job called {spec.name!r}.", field="name")
-    save([spec], by=by)
+    _save([spec], {}, by, None)
     return get(spec.name)
 
 
 @transaction.atomic
-def edit(name: str, fields: Mapping[str, Any], *, by: Actor = None) -> Job:
+def edit(name: str, fields: Mapping[str, Any], *, by: Actor = None, vet: Vet | None = None) -> Job:
     """Change only these fields, whatever anyone else has changed meanwhile."""
     sql.fetch(LOCK_BY_NAME, names=[name])
     job = get(name)
     spec = storing.spec_of(job).changed(fields)
-    _save([spec], {spec.name: job}, by)
+    _save([spec], {spec.name: job}, by, vet)
     return get(spec.name)
 
 
-@transaction.atomic
-def save(specs: Sequence[JobSpec], *, by: Actor = None) -> list[Saved]:
+def save(specs: Sequence[JobSpec], *, by: Actor = None, vet: Vet | None = None) -> list[Saved]:
     """Create or replace jobs by name, all or none. A pause and the firing point are kept."""
     names = [spec.name for spec in specs]
     if len(set(names)) < len(names):
         twice = next(name for name, count in Counter(names).items() if count > 1)
         raise Refused(f"The job {twice!r} is there twice.", field="name")
-    ids = [row.id for row in sql.fetch(LOCK_BY_NAME, names=names)]
-    stored = storing.with_definitions(Job.objects.filter(pk__in=ids))
-    return _save(specs, {job.name: job for job in stored}, by)
+    try:
+        return _replace(specs, by, vet)
+    except NameTaken:  # By a twin of this call, which has now committed.
+        return _replace(specs, by, vet)
 
 
 @transaction.atomic
@@ -95,9 +103,20 @@ def remove(jobs: QuerySet[Job], *, by: Actor = None) -> int:
     return count
 
 
-def _save(specs: Sequence[JobSpec], stored: Mapping[str, Job], by: Actor) -> list[Saved]:
+@transaction.atomic
+def _replace(specs: Sequence[JobSpec], by: Actor, vet: Vet | None) -> list[Saved]:
+    ids = [row.id for row in sql.fetch(LOCK_BY_NAME, names=[spec.name for spec in specs])]
+    stored = storing.with_definitions(Job.objects.filter(pk__in=ids))
+    return _save(specs, {job.name: job for job in stored}, by, vet)
+
+
+def _save(
+    specs: Sequence[JobSpec], stored: Mapping[str, Job], by: Actor, vet: Vet | None
+) -> list[Saved]:
     before = {name: storing.spec_of(job) for name, job in stored.items()}
-    changes = {s.name: _differences(before[s.name], s) for s in specs if s.name in stored}
+    if vet:
+        specs = [vet(spec, before.get(spec.name)) for spec in specs]
+    changes = {s.name: differences(before[s.name], s) for s in specs if s.name in stored}
     added = [spec for spec in specs if spec.name not in stored]
     changed = {stored[s.name].pk: s for s in specs if changes.get(s.name)}
     now = clock.now()
@@ -112,7 +131,7 @@ def _save(specs: Sequence[JobSpec], stored: Mapping[str, Job], by: Actor) -> lis
         if changed:
             storing.update(changed)
     except IntegrityError:
-        raise Refused("Another job has that name, or has just taken it.", field="name") from None
+        raise NameTaken("Another job has that name, or has just taken it.", field="name") from None
     written |= changed
     planning.plan(written)
     for id, spec in written.items():
@@ -136,14 +155,13 @@ def _check(spec: JobSpec, old: JobSpec | None, now: datetime, by: Actor) -> None
     access.check_change(old, spec, by)
     partial = not (calendar := spec.calendar()) and not spec.after
     arguments.check_for_task(spec.task, spec.args, spec.kwargs, by=by, partial=partial)
-    timing = "cron", "every", "at", "solar", "start", "end"
-    rescheduled = old is None or any(getattr(old, name) != getattr(spec, name) for name in timing)
+    rescheduled = old is None or any(getattr(old, name) != getattr(spec, name) for name in TIMING)
     if calendar and rescheduled and calendar.after(now - GRACE) is None:
         field = "at" if spec.at else "end" if spec.end else "solar"
         raise Refused("That schedule never fires: it has no time left in the future.", field=field)
 
 
-def _differences(old: JobSpec, new: JobSpec) -> dict[str, tuple[Any, Any]]:
+def differences(old: JobSpec, new: JobSpec) -> dict[str, tuple[Any, Any]]:
     if vars(old) == vars(new) and repr([old.args, old.kwargs]) == repr([new.args, new.kwargs]):
         return {}
     was, now = (spec.model_dump(mode="json", warnings=False) for spec in (old, new))

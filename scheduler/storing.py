@@ -51,6 +51,7 @@ INSERT = f"""
             id, {_columns(TASK_COLUMNS)}, headers, total_run_count, date_changed
         )
         SELECT id, {_columns(TASK_COLUMNS)}, '{{}}', 0, now() FROM {TASKS}
+        ORDER BY name COLLATE "C" -- Two batches with the same names must not deadlock.
     )
     INSERT INTO scheduler_job (id, {_columns(JOB_FIELDS)})
     SELECT id, {_columns(JOB_FIELDS)} FROM {JOBS}

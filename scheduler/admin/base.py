@@ -3,9 +3,8 @@
 from typing import Any
 
 from django.contrib.admin import SimpleListFilter
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.urls import reverse
 from django.utils.html import format_html
 from unfold.contrib.filters.admin import TextFilter
 from unfold.views import ChangeList
@@ -78,10 +77,6 @@ def shortcut(
 ) -> dict[str, Any]:
     count = None if rows is None else bounded_count(rows, MOST_COUNTED)
     return {"label": label, "query": query, "count": count and str(count), "tone": tone}
-
-
-def page_url(model: type[Model], pk: int) -> str:
-    return reverse(f"admin:scheduler_{model._meta.model_name}_change", args=[pk])
 
 
 def state_badge(run: Run) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db.models import Q
 
-from groundwork.admin import relative
+from groundwork.admin import page_url, relative
 from scheduler import listing
-from scheduler.admin.base import TONES, page_url
+from scheduler.admin.base import TONES
 from scheduler.models import Job, Link, When
 
 MOST_LINKS = 100
@@ -72,7 +72,7 @@ def _places(links: list[tuple[int, int]]) -> dict[int, tuple[int, int]]:
 
 
 def _node(job: Job, latest: list[Any], x: int, y: int) -> dict[str, Any]:
-    node = {"job": job, "url": page_url(Job, job.pk), "x": x, "y": y}
+    node = {"job": job, "url": page_url(job), "x": x, "y": y}
     for run in latest:
         return node | {"state": run.state, "tone": TONES[run.state], "time": relative(run.slot)}
     return node | {"state": "not run yet", "tone": "neutral"}

@@ -9,14 +9,15 @@ from django.http import HttpRequest
 from django.shortcuts import redirect
 from unfold.forms import BaseDialogForm
 
-from groundwork.admin import action, actor, counted
+from groundwork.admin import action, actor, counted, page_url
 from groundwork.errors import Refused
 from scheduler import jobs, listing, pauses, runs
 from scheduler.admin import dialogs
-from scheduler.admin.base import Page, page_url
-from scheduler.models import Group, Job, Run, State
+from scheduler.admin.base import Page
+from scheduler.crontabs import switching
+from scheduler.models import Group, Job, State
 
-OPERATE = "scheduler.operate_job"
+OPERATE, CHANGE = "scheduler.operate_job", "scheduler.change_job"
 # Starting runs takes a few statements for each job, within one request.
 MOST_STARTED = 2000
 BACKFILL = "Runs, in order, the slots in this range that have not run."
@@ -50,9 +51,9 @@ def _stopped(job: Job) -> bool:
 
 
 class JobActions(EverythingActions):
-    actions = ["run_now", "pause", "resume", "backfill", "remove"]
+    actions = ["run_now", "pause", "resume", "backfill", "to_live", "to_shadow", "remove"]
     actions_row = ["run_now", "pause", "resume"]
-    actions_detail = ["run_now", "run_with", "pause", "resume", "backfill"]
+    actions_detail = ["run_now", "run_with", "pause", "resume", "backfill", "to_live"]
 
     @action("Pause", OPERATE, icon="pause", when=lambda job: not _stopped(job))
     def pause(self, request: HttpRequest, rows: QuerySet[Job]) -> str:
@@ -83,7 +84,7 @@ class JobActions(EverythingActions):
         if len(started) != 1 or not request.user.has_perm("scheduler.view_run"):
             return words
         self.message_user(request, words, "warning" if skipped else "success")
-        return redirect(page_url(Run, started[0].pk))
+        return redirect(page_url(started[0]))
 
     @action(
         "Backfill",
@@ -104,6 +105,14 @@ class JobActions(EverythingActions):
                 if count > runs.LONGEST_BACKFILL:
                     raise Refused(f"That is over {runs.LONGEST_BACKFILL:,} runs. Split it.")
         return f"Added {counted(count, 'run')}."
+
+    @action("Make live", CHANGE, icon="visibility", when=lambda job: job.shadow)
+    def to_live(self, request: HttpRequest, rows: QuerySet[Job]) -> str:
+        return f"Made {counted(switching.to_live(rows, by=actor(request)), 'job')} live."
+
+    @action("Put in shadow", CHANGE)
+    def to_shadow(self, request: HttpRequest, rows: QuerySet[Job]) -> str:
+        return f"Put {counted(switching.to_shadow(rows, by=actor(request)), 'job')} in shadow."
 
     @action("Delete", "scheduler.delete_job")
     def remove(self, request: HttpRequest, rows: QuerySet[Job]) -> Any:

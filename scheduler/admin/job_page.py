@@ -12,12 +12,13 @@ from django.template.response import TemplateResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from groundwork.admin import Tone, actor, badge, list_url, relative
+from groundwork.admin import Tone, actor, badge, list_url, page_url, relative
 from scheduler import jobs, listing, routing, rows, storing
 from scheduler.admin import chain, preview
-from scheduler.admin.base import Page, page_url, state_badge
+from scheduler.admin.base import Page, state_badge
 from scheduler.admin.job_form import FIELDSETS, JobForm
 from scheduler.models import Group, Job, Run
+from scheduler.shell import access
 
 RECENT = 8
 TONES: dict[str, Tone] = {"active": "success", "error": "danger", "paused": "warning"}
@@ -36,6 +37,12 @@ class JobPage(Page):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return storing.with_definitions(super().get_queryset(request))
+
+    def has_change_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
+        return super().has_change_permission(request, obj) and _may_touch(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Job | None = None) -> bool:
+        return super().has_delete_permission(request, obj) and _may_touch(request, obj)
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> type[JobForm]:
         return type(JobForm)("JobForm", (JobForm,), {"by": actor(request)})
@@ -80,6 +87,12 @@ class JobPage(Page):
         return super().render_change_form(request, context, **options)
 
 
+def _may_touch(request: HttpRequest, job: Job | None) -> bool:
+    """Saving would be refused anyway. This spares the user the form."""
+    runs_commands = job and job.periodic_task.task in access.guarded_tasks()
+    return not runs_commands or access.is_permitted(actor(request))
+
+
 def _overview(request: HttpRequest, job: Job) -> dict[str, Any]:
     groups, spec = listing.groups_of([job]), storing.spec_of(job)
     row = rows.of_job(job, groups)
@@ -96,7 +109,7 @@ def _overview(request: HttpRequest, job: Job) -> dict[str, Any]:
             if value not in (None, "", [], {})
         },
         "runs_url": sees_runs and list_url(Run, job=job.pk),
-        "recent": [(page_url(Run, run.pk), state_badge(run), relative(run.slot)) for run in recent],
+        "recent": [(page_url(run), state_badge(run), relative(run.slot)) for run in recent],
     }
 
 

@@ -7,14 +7,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
-from groundwork.admin import link, list_url, register, relative
+from groundwork.admin import link, list_url, page_url, register, relative
 from scheduler import listing, rows
 from scheduler.admin.base import (
     TONES,
     ChoiceFilter,
     ExactFilter,
     OwnerFilter,
-    page_url,
     shortcut,
     two_lines,
 )
@@ -96,7 +95,7 @@ class JobAdmin(JobActions, JobPage):
     def recent_runs(self, job: Job) -> str:
         bars = (
             (
-                page_url(Run, run.id),
+                page_url(Run(pk=run.id)),
                 "idle" if run.idle else TONES[run.state],
                 f"{run.slot:%Y-%m-%d %H:%M:%S %Z}: {'idle' if run.idle else run.state}",
             )

@@ -24,7 +24,7 @@ OUTCOMES: dict[str, Tone] = {
 
 
 def timings(runs: list[Run], now: datetime) -> dict[int, dict[str, Any]]:
-    """For each run's latest attempt, or the one to come: its wait since it was due, and its length."""
+    """How long each run's latest attempt, or the one to come, waited once due, and ran."""
     latest = Attempt.objects.filter(run__in=runs, number=F("run__attempt"))
     spans = {id: span for id, *span in latest.values_list("run", "started_at", "finished_at")}
     found = {}

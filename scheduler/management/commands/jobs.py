@@ -1,5 +1,8 @@
 import json
+import sys
+from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,14 +14,28 @@ from django_typer.management import command
 from groundwork.audit import shell_user
 from groundwork.commands import ESCAPES, BaseCommand, JsonFlag, counted, parse_json
 from groundwork.errors import Refused
-from scheduler import groups, inline, jobs, pauses, routing, rows, runs, storing
+from scheduler import (
+    applying,
+    files,
+    groups,
+    inline,
+    jobs,
+    listing,
+    pauses,
+    routing,
+    rows,
+    runs,
+    storing,
+)
 from scheduler.calendars import Cron
+from scheduler.management import diffs
 from scheduler.management.options import Name, Zone, instant, job_fields, with_job_options
 from scheduler.models import Group, Job, State
 from scheduler.specs import JobSpec
 
 Names = Annotated[list[str] | None, typer.Argument(help="Jobs' names.", show_default=False)]
 GroupName = Annotated[str | None, typer.Option("--group", help="A whole group.")]
+Owner = Annotated[str | None, typer.Option(help="Only this owner's.")]
 Everything = Annotated[bool, typer.Option("--all", help="Every job.")]
 Key = Annotated[str | None, typer.Option(help="A repeat with the same key is the same run.")]
 
@@ -43,7 +60,7 @@ class Command(BaseCommand):
     def list_(
         self,
         group: GroupName = None,
-        owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
+        owner: Owner = None,
         as_json: JsonFlag = False,
     ) -> None:
         """List jobs by name."""
@@ -159,10 +176,60 @@ class Command(BaseCommand):
             lines = (f"{time:%a %Y-%m-%d %H:%M %Z}" for time in times)
             self.stdout.write("\n".join([cron.describe(), *lines]))
 
+    @command()
+    def export(
+        self,
+        file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
+        group: GroupName = None,
+        owner: Owner = None,
+    ) -> None:
+        """Write the jobs that have no owner, or one owner's, as TOML."""
+        if group:
+            listing.group(group)
+        text = "\n".join(files.write(Job.objects.filter(**applying.covered(group, owner))))
+        if file is None:
+            return self.stdout.write(text, ending="")
+        try:
+            file.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise Refused(f"{file} cannot be written: {error.strerror}.") from None
+
+    @command()
+    def apply(
+        self,
+        file: Annotated[Path, typer.Argument(help="A TOML file, or - for standard input.")],
+        dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the diff.")] = False,
+        prune: Annotated[
+            bool, typer.Option("--prune", help="Remove the jobs that export lists and it lacks.")
+        ] = False,
+        group: Annotated[str | None, typer.Option(help="Prune only this group.")] = None,
+        owner: Annotated[str | None, typer.Option(help="Prune this owner's jobs.")] = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Create and change jobs to match a file, all or none. Pauses are kept."""
+        if not prune and (group or owner):
+            raise Refused("--group and --owner say what to prune, so they need --prune.")
+        try:
+            with sys.stdin.buffer if str(file) == "-" else file.open("rb") as source:
+                tables = files.read(source.read(files.LARGEST + 1))
+        except OSError as error:
+            raise Refused(f"{file} cannot be read: {error.strerror}.") from None
+        pruned = applying.covered(group, owner) if prune else None
+        changes = applying.apply(tables, prune=pruned, dry_run=dry_run, by=shell_user())
+        for task in sorted({each.changes["task"][1] for each in changes if "task" in each.changes}):
+            self._warn_if_unknown(task)
+        if as_json:
+            self.show_list(map(asdict, changes), (), as_json=True)
+        else:
+            self.stdout.write("\n".join(diffs.lines(changes, dry_run=dry_run)).translate(ESCAPES))
+
+    def _warn_if_unknown(self, task: str) -> None:
+        if routing.find_task(task) is None:
+            self.stderr.write(f"No task {task} is registered here. A worker must know it.")
+
     def _report(self, verb: str, job: Job, as_json: bool) -> None:
         row = rows.of_job(job)
-        if routing.find_task(row["task"]) is None:
-            self.stderr.write(f"No task {row['task']} is registered here. A worker must know it.")
+        self._warn_if_unknown(row["task"])
         upcoming = f" Next run: {job.next_due_at:%Y-%m-%d %H:%M:%S} UTC." if job.next_due_at else ""
         self._say(row, f"{verb} {job}. {row['schedule']}.{upcoming}", as_json)
 

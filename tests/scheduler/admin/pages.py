@@ -18,14 +18,15 @@ class Inputs(HTMLParser):
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
         name = attrs.get("name")
-        if tag == "input" and name:
-            if attrs.get("type") not in ("checkbox", "radio") or "checked" in attrs:
-                self.values[name] = attrs.get("value", "on" if "checked" in attrs else "")
+        sent = attrs.get("type") not in ("checkbox", "radio") or "checked" in attrs
+        if tag == "input" and name and sent:
+            self.values[name] = attrs.get("value", "on" if "checked" in attrs else "")
         elif tag in ("select", "textarea"):
             self._open = tag, name
+        elif tag == "option" and self._open and "selected" in attrs:
+            self.values[self._open[1]] = attrs["value"]
         elif tag == "option" and self._open:
-            if "selected" in attrs or self._open[1] not in self.values:
-                self.values[self._open[1]] = attrs["value"]
+            self.values.setdefault(self._open[1], attrs["value"])
 
     def handle_data(self, data):
         if self._open and self._open[0] == "textarea":
@@ -45,7 +46,7 @@ def act(client, url, action, rows=None, **answers):
     selection = {"_selected_action": [row.pk for row in rows or []] or [0]}
     data = {"action": action, "select_across": int(rows is None)} | selection
     return client.post(
-        url, data | (answers and answers | {"_form_submitted": True} or {"index": 0})
+        url, data | ((answers and answers | {"_form_submitted": True}) or {"index": 0})
     )
 
 
