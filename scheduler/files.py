@@ -33,7 +33,7 @@ def write(jobs: QuerySet[Job]) -> Iterator[str]:
     for job in storing.with_definitions(jobs).order_by("periodic_task__name").iterator(1000):
         fields = fields_of(job)
         for name in ARGUMENTS:
-            # TOML has no null.
+            # TOML has no null, so such arguments are written as JSON in a string.
             if name in fields and not _survives(fields[name]):
                 fields[name] = json.dumps(fields[name], ensure_ascii=False)
         yield tomli_w.dumps({"jobs": {fields.pop("name"): fields}})
@@ -77,6 +77,7 @@ def _fields(name: str, table: Any) -> dict[str, Any]:
 
 def _survives(value: Any) -> bool:
     try:
-        return bool(tomllib.loads(tomli_w.dumps({"value": value}))["value"] == value)
+        again = tomllib.loads(tomli_w.dumps({"value": value}))["value"]
+        return isinstance(value, list | dict) and again == value
     except (TypeError, ValueError):
         return False
