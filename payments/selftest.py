@@ -12,7 +12,7 @@ from streaming import money
 MARKER = "selftest"  # In the metadata, so that reconciliation passes over these payments.
 # Stripe's own test cards.
 PAYS = "pm_card_visa"
-DECLINES = "pm_card_visa_chargeDeclined"
+DECLINES = "pm_card_chargeCustomerFail"
 
 
 def run(api_key: str, currency: str) -> Iterator[str]:

@@ -29,7 +29,8 @@ STATUSES = {str(status.replace("_", "")): status for status in Status} | {
     "incomplete": Status.LAPSED,
 }
 CHARGEABLE = (Status.ACTIVE, Status.TRIALING)
-NO_VALUE = {"null", "none", "n/a", "na", "#n/a", "-", "\\n"}
+# How exports spell an empty cell. Not N/A, which is a look-up that failed.
+NO_VALUE = {"null", "none", "\\n"}
 
 
 class BadRows(Refused):
@@ -105,8 +106,8 @@ class Checker:
     def _customer_id(self, text: str, line: int) -> str:
         if len(text) > 100 or not text.isprintable():
             raise ValueError("is not a line of at most 100 characters")
-        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", text):
-            raise ValueError("was rounded by a spreadsheet. Format the column as text")
+        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+|\d+[.,]0", text):
+            raise ValueError("was rewritten as a number. Export the column as text")
         if (first := self._first_line.setdefault(text, line)) != line:
             raise ValueError(f"is a duplicate of line {first}")
         return text

@@ -159,6 +159,11 @@ def test_a_file_that_cannot_be_read_says_why(content, cause):
         load(content)
 
 
+def test_a_failed_look_up_or_a_mangled_id_is_not_taken_at_face_value():
+    with pytest.raises(Refused, match=r"(?s)'7.0' was rewritten.*status '#N/A'"):
+        load(row("2031-01-31", status="#N/A").replace("007", "7.0"))
+
+
 def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(loading, "MAX_ROWS", 1)
 
