@@ -15,7 +15,18 @@ from django.db import DatabaseError, connection
 from django.db.backends.signals import connection_created
 
 from outbox import relay, retention
-from scheduler import builtin, dispatch, firing, gates, planning, presence, pruning, recovery, sql
+from scheduler import (
+    builtin,
+    dispatch,
+    firing,
+    gates,
+    listeners,
+    planning,
+    presence,
+    pruning,
+    recovery,
+    sql,
+)
 from scheduler.duty import Duty
 from scheduler.models import Process
 from scheduler.publishing import Publisher
@@ -122,6 +133,7 @@ class DatabaseScheduler(beat.Scheduler):
     def _prune(self) -> float:
         if pruning.prune() >= sql.BATCH:
             return FOR_RUNS
+        listeners.forget_removed()
         retention.prune()
         return 60
 

@@ -6,7 +6,7 @@ from typing import Any
 from outbox import kinds, subscribers
 from outbox.models import Event, Subscriber
 from scheduler import definitions, endings, pauses, recording
-from scheduler.models import Cause, Source
+from scheduler.models import Cause, Job, Source
 from scheduler.routing import Router
 
 # The most events in a row that may each be caused by a run that the one before started.
@@ -48,6 +48,15 @@ def listen(job_id: int, before: str, pattern: str) -> None:
         subscribers.remove(name)
     elif pattern != before:
         subscribers.change(name, patterns=[pattern])
+
+
+def forget_removed() -> None:
+    """Drop the subscribers of jobs that were deleted through django-celery-beat or SQL."""
+    names = dict(Subscriber.objects.filter(kind=JobKind.name).values_list("target", "name"))
+    for id in Job.objects.filter(pk__in=names).values_list("pk", flat=True):
+        del names[str(id)]
+    for name in names.values():
+        subscribers.remove(name)
 
 
 def arguments_from(event: dict[str, Any], task: Any, args: Any) -> dict[str, Any]:

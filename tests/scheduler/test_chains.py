@@ -161,7 +161,11 @@ def test_a_runs_end_is_an_event_when_something_listens(rig):
     assert [(event.type, event.data["id"]) for event in Event.objects.all()] == [
         ("run.failed", run.pk)
     ]
-    subscribers.remove(f"job:{jobs.get('pager').pk}")
+    listeners.forget_removed()
+    assert subscribers.is_wanted("run.failed")
+    jobs.get("pager").periodic_task.delete()
+    listeners.forget_removed()
+    assert not subscribers.is_wanted("run.failed")
 
 
 @pytest.mark.parametrize(("task", "on"), [("t.echo", "echo.*"), ("t.note", "run.*")])
