@@ -14,7 +14,7 @@ from django.conf import settings
 from benchmarks import harness
 from groundwork import clock
 from scheduler import jobs, recording, runs
-from scheduler.models import Job, Run
+from scheduler.models import Run
 from scheduler.models.runs import idempotency_key
 from scheduler.specs import JobSpec
 
@@ -31,18 +31,17 @@ def main(scale: float) -> None:
     count, minutes = max(int(CHECKS * scale), 100), max(round(MINUTES * scale), 1)
     harness.configure(OUTBOX_ALLOWED_NETWORKS="127.0.0.1")
     settings.OUTBOX_ALLOWED_NETWORKS = ["127.0.0.1"]
-    jobs.remove(Job.objects.all())
     with serving() as (url, arrivals), harness.processes() as processes:
         processes.role("worker-celery")
         processes.beat()
-        jobs.add(JobSpec(name="warm-up", task="scheduler.http", args=[url]))
+        jobs.add(JobSpec.parse({"name": "warm-up", "task": "scheduler.http", "args": [url]}))
         runs.trigger("warm-up")
         harness.wait_until(lambda: arrivals, timeout=60)
         arrivals.clear()
         start = clock.now().replace(microsecond=0) + timedelta(seconds=3 + count // 1000)
         slots = [start + MINUTE * n for n in range(minutes)]
         due = schedule(count, url, slots)
-        unfinished = Run.objects.filter(finished_at=None)
+        unfinished = Run.objects.filter(finished_at=None).exclude(owner="")
         over = slots[-1] + timedelta(seconds=5)
         harness.wait_until(
             lambda: clock.now() > over and not unfinished.exists(), 60 * minutes + 300, interval=1

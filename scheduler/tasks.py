@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from celery import shared_task
+from celery import Task, shared_task
 
 from scheduler.http import calls
 from scheduler.http.requests import Request
@@ -20,6 +20,7 @@ def _rehearse_manage(*args: Any, **kwargs: Any) -> str:
 
 @shared_task(
     name="scheduler.command",
+    base=Task,
     bind=True,
     takes_event_data=False,
     check_job=ShellCommand.check_job,
@@ -40,6 +41,7 @@ def command(
 
 @shared_task(
     name="scheduler.manage",
+    base=Task,
     bind=True,
     takes_event_data=False,
     check_job=ManagementCommand.check_job,
@@ -53,7 +55,11 @@ def manage(self: Any, command: str, env: dict[str, str] | None = None) -> None:
 
 # The attempt keeps the result, so a second copy in the result backend would only cost a write.
 @shared_task(
-    name="scheduler.http", takes_event_data=False, check_job=Request.check_job, ignore_result=True
+    name="scheduler.http",
+    base=Task,
+    takes_event_data=False,
+    check_job=Request.check_job,
+    ignore_result=True,
 )
 def http(
     url: str,

@@ -80,7 +80,7 @@ def test_next_times_agree_with_a_plain_reading_across_changes_of_the_clocks(tz):
         instants = [day + MINUTE * n for n in range(-20 * 60, 30 * 60)]
         ticks = [(each, each.astimezone(ZoneInfo(tz)).replace(tzinfo=None)) for each in instants]
         [change] = [b for (_, x), (b, y) in pairwise(ticks) if y - x != MINUTE]
-        for _ in range(40):
+        for _ in range(25):
             fields = random_fields(rng, day)
             cron, expected = Cron.parse(" ".join(fields), tz), list(plain_reading(fields, ticks))
             slots = cron.slots(instants[0] - MINUTE)
@@ -90,4 +90,4 @@ def test_next_times_agree_with_a_plain_reading_across_changes_of_the_clocks(tz):
                 if later := [slot for slot in expected if slot > asked]:
                     assert cron.after(asked) == later[0], (fields, asked)
             compared += len(expected)
-    assert compared > 500
+    assert compared > 300

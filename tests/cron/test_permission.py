@@ -70,6 +70,14 @@ def test_the_admin_deletes_no_command_job_without_the_permission(shell_job, sess
         assert jobs.named("shell").exists() == is_left
 
 
+def test_the_api_makes_no_command_job_without_the_permission(db, bearer_of):
+    job = {"name": "new", "task": "scheduler.command", "args": ["id"]}
+    refused = bearer_of("operator").post("/api/v1/jobs", job, "application/json")
+    assert "scheduler.run_commands" in refused.json()["error"]["message"]
+    assert not jobs.named("new").exists()
+    assert bearer_of("superuser").post("/api/v1/jobs", job, "application/json").status_code == 201
+
+
 def test_a_worker_runs_a_command_only_as_the_task_of_a_job(rig, settings, tmp_path):
     touch = f"touch {tmp_path}/done"
     mapped = run_once(
