@@ -7,10 +7,10 @@ from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 from redis import RedisError
-from scheduler.models import Run, State
 
 from outbox import status as outbox
 from scheduler import locks, status
+from scheduler.models import Run, State
 
 
 def in_flight(state: State) -> QuerySet[Run]:

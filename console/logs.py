@@ -7,6 +7,7 @@ from celery import signals
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from pythonjsonlogger.json import JsonFormatter
+
 from scheduler.context import current_run
 
 

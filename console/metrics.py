@@ -5,13 +5,13 @@ from datetime import timedelta
 
 from django.db.models import OuterRef, Subquery
 from prometheus_client.core import GaugeMetricFamily
-from scheduler.models import Job, Run, State
 
 from console import health, queues, sources, tallies
 from console.concerns import CONCERNS
 from console.models import Incident
 from groundwork import clock
 from scheduler import status
+from scheduler.models import Job, Run, State
 
 RECENT = timedelta(minutes=5)
 ENDINGS = [State.SUCCEEDED, State.FAILED, State.CANCELLED, State.SKIPPED]

@@ -35,7 +35,7 @@ SECTIONS = {
         ("outbox.event", "Events", "bolt"),
         ("outbox.subscriber", "Subscribers", "webhook"),
         ("outbox.delivery", "Pending deliveries", "outbox"),
-        ("outbox.deadletter", "Undelivered", "unsubscribe"),
+        ("outbox.deadletter", "Dead letters", "unsubscribe"),
     ],
     "Access": [
         ("auth.user", "Users", "group"),
@@ -65,7 +65,6 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
         for page in app["models"]
         if page["admin_url"]
     }
-    pages.pop("django_celery_beat.periodictask", None)  # the same pages as Jobs
 
     def take(entries: list[tuple[str, str, str]]) -> list[dict[str, str]]:
         return [

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db.models import Min
-from scheduler.models import Gate, Run, State
 
 from console import health
 from groundwork import clock
 from groundwork.admin import bounded_count
 from scheduler import status
+from scheduler.models import Gate, Run, State
 
 MOST = 50
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from django.db.models import F, FloatField, Value
 from django.db.models.functions import Extract, Greatest
-from scheduler.models import Run
 
 from console.tallies import Source
 from payments.models import PaymentAttempt
+from scheduler.models import Run
 from streaming.models import Video
 
 # A retry moves `due_at` past the first start, so only first attempts can count as late.

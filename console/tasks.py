@@ -1,8 +1,8 @@
 from celery import shared_task
-from scheduler.context import nothing_to_do
 
 from console import upkeep
 from console.alerts import watch
+from scheduler.context import nothing_to_do
 
 
 @shared_task(name="console.check_alerts", send_events=False, ignore_result=True)

@@ -35,6 +35,7 @@ CONSOLE_JOBS: list[dict[str, Any]] = [
 
 MIDDLEWARE = [*base.MIDDLEWARE, "console.middleware.guard"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024 * 1024
+FORMAT_MODULE_PATH = "console.formats"
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 

@@ -60,3 +60,4 @@ class GroupResultAdmin(ReadOnlyAdmin):
     list_display = ["group_id", "date_done"]
     ordering = ["-date_done"]
     search_fields = ["group_id__exact"]
+    fields = readonly_fields = ["group_id", "date_created", "date_done", "result"]

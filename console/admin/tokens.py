@@ -2,9 +2,11 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.postgres.fields import ArrayField
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
+from unfold.widgets import UnfoldAdminTextInputWidget
 
 from console import tokens
 from console.models import Token
@@ -36,6 +38,7 @@ class TokenAdmin(ModelAdmin):
     search_fields = ["prefix__startswith", "user__username__exact", "owner__exact"]
     search_help_text = "A token's first characters, its user or its owner"
     autocomplete_fields = ["user"]
+    formfield_overrides = {ArrayField: {"widget": UnfoldAdminTextInputWidget}}
     add_fieldsets = [(None, {"fields": ["user", "name"]}), ("Limits", {"fields": LIMITS})]
     fieldsets = [
         (None, {"fields": ["prefix", "user", "name", "state", "created", "last_used"]}),

@@ -9,7 +9,6 @@ from django.db.models import Max, Model, QuerySet
 from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils.text import Truncator
-from scheduler.models import Run
 
 from console import health
 from console.alerts.incidents import MAX_OPEN, Finding, Rule
@@ -19,6 +18,7 @@ from outbox import status as outbox
 from outbox.models import DeadLetter, Subscriber
 from payments import status as payments
 from scheduler import status as scheduler
+from scheduler.models import Run
 from streaming.models import Subscription
 
 Row = TypeVar("Row", bound=Model)

@@ -11,12 +11,12 @@ from typing import Any
 from django.db.models import Model
 from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
-from scheduler.models import Run
 
 from console import sources, tallies
 from console.models import Tally
 from groundwork.admin import counted, duration, list_url
 from payments.models import PaymentAttempt
+from scheduler.models import Run
 from streaming import money
 from streaming.models import Video
 
@@ -98,7 +98,7 @@ def runs(now: datetime) -> list[Chart]:
     ]
     waited = f"{duration(_mean(ran))} mean, {duration(_peak(ran))} worst" if ran else ""
     return [
-        _chart("Runs, last 24 hours", summary, Run, axis, outcomes, stacked=True),
+        _chart("Runs, last 24 hours", summary, Run, axis, outcomes, whole=True),
         _chart("Lateness of starts", waited, Run, axis, waits),
     ]
 
@@ -125,7 +125,7 @@ def videos(now: datetime) -> list[Chart]:
     rows = axis.read(sources.VIDEOS)
     summary = f"{counted(_count(rows), 'video')}, {filesizeformat(_total(rows))}"
     series = [_bars("Videos", INDIGO, axis.plot(rows, _count))]
-    return [_chart(f"Videos stored, last {DAYS} days", summary, Video, axis, series)]
+    return [_chart(f"Videos stored, last {DAYS} days", summary, Video, axis, series, whole=True)]
 
 
 def _bars(label: str, colour: str, values: list[float]) -> dict[str, Any]:
@@ -139,10 +139,11 @@ def _chart(
     axis: Axis,
     series: Sequence[dict[str, Any]],
     *,
-    stacked: bool = False,
+    whole: bool = False,
 ) -> Chart:
+    """`whole` is for counts, which stack and have no fractions."""
     ticks = {"color": GREY, "maxTicksLimit": 7, "maxRotation": 0}
-    scale = {"stacked": stacked, "ticks": ticks, "border": {"display": False}}
+    scale = {"stacked": whole, "ticks": ticks, "border": {"display": False}}
     legend = {"color": GREY, "boxWidth": 8, "boxHeight": 8}
     options = {
         "animation": False,
@@ -151,7 +152,11 @@ def _chart(
         "plugins": {"legend": {"align": "end", "labels": legend}},
         "scales": {
             "x": scale | {"grid": {"display": False}},
-            "y": scale | {"ticks": ticks | {"maxTicksLimit": 4}, "grid": {"lineWidth": 0.5}},
+            "y": scale
+            | {
+                "ticks": ticks | {"maxTicksLimit": 4, "precision": 0 if whole else None},
+                "grid": {"lineWidth": 0.5},
+            },
         },
     }
     drawn = any(any(each["data"]) for each in series)

@@ -68,6 +68,13 @@ class ModelAdmin(unfold.ModelAdmin):  # type: ignore[misc]
             paginator.reading = max(int(number), 1)
         return paginator
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        if not (listing.query or listing.get_filters_params()):
+            # Otherwise the header would offer "Show all" on a list that is not filtered.
+            listing.full_result_count = listing.result_count
+        return listing
+
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
         """Only what the page names: Django's bulk delete would load every selected row."""
         return {

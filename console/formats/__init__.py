@@ -1,0 +1,1 @@
+"""How dates are written. Django finds this through FORMAT_MODULE_PATH."""
