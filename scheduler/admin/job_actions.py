@@ -1,6 +1,5 @@
 """What an operator can do to one job, to a whole filter, or to everything."""
 
-from collections import Counter
 from typing import Any
 
 from django.db import transaction
@@ -78,7 +77,7 @@ class JobActions(EverythingActions):
     @transaction.atomic
     def _start(self, request: HttpRequest, rows: QuerySet[Job], **arguments: Any) -> Any:
         started = [runs.trigger(name, **arguments, by=actor(request)) for name in _names(rows)]
-        skipped = Counter(run.state for run in started)[State.SKIPPED]
+        skipped = sum(run.state == State.SKIPPED for run in started)
         note = f" Skipped {skipped:,}: the last run is still going." if skipped else ""
         words = f"Started {counted(len(started) - skipped, 'run')}.{note}"
         if len(started) != 1 or not request.user.has_perm("scheduler.view_run"):
@@ -89,7 +88,7 @@ class JobActions(EverythingActions):
     @action(
         "Backfill",
         OPERATE,
-        icon="history",
+        icon="date_range",
         when=lambda job: job.periodic_task.scheduler,
         confirm=BACKFILL,
         form=dialogs.BackfillForm,

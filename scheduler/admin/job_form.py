@@ -38,7 +38,7 @@ SERVES = {
 }
 SCHEDULE = {"trigger", *SERVES}
 FIELDSETS = {
-    "Task": [("name", "task"), ("args", "kwargs"), ("group", "owner"), "description"],
+    "Task": [("name", "task"), ("args", "kwargs")],
     "Trigger": [
         "trigger",
         ("cron", "every", "at", "solar", "after", "on", "when", "tz"),
@@ -56,6 +56,7 @@ FIELDSETS = {
         ("queue", "priority"),
         ("enabled", "store_result", "shadow"),
     ],
+    "About": [("group", "owner"), "description"],
 }
 
 

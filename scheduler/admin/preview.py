@@ -50,7 +50,7 @@ def of_typed(data: Mapping[str, Any], by: Actor) -> dict[str, Any]:
         partial = typed["trigger"] in ("on", "demand")
         arguments.check_for_task(typed["task"], **given, by=by, partial=partial)
     except Refused as refusal:
-        shown["misfit"] = str(refusal)
+        shown["misfit"] = str(refusal).removeprefix(f"{shown.get('signature')}: ")
     return shown
 
 

@@ -87,10 +87,10 @@ def test_the_preview_gives_words_five_times_and_the_signature(operator):
     shown = operator.post(f"{JOBS}preview/", typed).text
     assert "At 19:30 every day (Asia/Tokyo)" in shown
     assert shown.count("19:30 JST") == 5
-    assert "missing a required argument" in shown
+    assert "Missing a required argument" in shown
     half_typed = operator.post(f"{JOBS}preview/", typed | {"cron": "30 19", "args": "[1]"}).text
     assert "has 2 fields" in half_typed
-    assert "missing" not in half_typed
+    assert "Missing" not in half_typed
 
 
 def test_a_viewer_reads_a_job_and_cannot_change_it(session_of):
