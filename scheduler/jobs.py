@@ -14,6 +14,7 @@ from groundwork import audit, clock
 from groundwork.audit import Actor
 from groundwork.errors import Refused
 from scheduler import arguments, endings, links, listeners, planning, sql, storing
+from scheduler.calendars import Cron
 from scheduler.models import Job, Link, Run, State
 from scheduler.selections import MOST_NAMED, audit_each
 from scheduler.shell import access
@@ -156,7 +157,9 @@ def _check(spec: JobSpec, old: JobSpec | None, now: datetime, by: Actor) -> None
     partial = not (calendar := spec.calendar()) and not spec.after
     arguments.check_for_task(spec.task, spec.args, spec.kwargs, by=by, partial=partial)
     rescheduled = old is None or any(getattr(old, name) != getattr(spec, name) for name in TIMING)
-    if calendar and rescheduled and calendar.after(now - GRACE) is None:
+    # A cron expression that has been parsed is known to fire, and looking for when is costly.
+    may_run_out = rescheduled and not isinstance(calendar, Cron)
+    if calendar and may_run_out and calendar.after(now - GRACE) is None:
         field = "at" if spec.at else "end" if spec.end else "solar"
         raise Refused("That schedule never fires: it has no time left in the future.", field=field)
 

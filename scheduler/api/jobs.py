@@ -110,7 +110,8 @@ def get_job(request: HttpRequest, name: str) -> JsonResponse:
 def put_job(request: HttpRequest, name: str, body: NewFields = Body(...)) -> JsonResponse:  # noqa: B008
     """Create the job, or replace its whole definition. A pause is kept."""
     caller = Caller(request, "add_job", "change_job")
-    if body.setdefault("name", name) not in (name, caller.names([name])[name]):
+    stated = str(body.setdefault("name", name))
+    if len(set(caller.names([name, stated]).values())) > 1:
         raise Refused("The body has another name than the path. Rename with PATCH.", field="name")
     return _save(caller, body, replace=True)
 
