@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Billing's slow proofs: eight charging processes at once, and more seeded years.
+# Billing's slow proofs: eight charging processes at once, and seeded years of renewals.
 set -euo pipefail
 make install
 

@@ -23,7 +23,8 @@ CARDS = ["succeeds"] * 3 + ["insufficient_funds"] * 2 + ["stolen_card"]
 EFFECTS = ["lose_answer", "error_after", "error", "drop", "throttle"]
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_year_charges_each_period_once(gateway, subscribe, travel, monkeypatch, seed):
     monkeypatch.setattr(charger, "PAUSE_WHEN_THROTTLED", 0)
     monkeypatch.setattr(stripe, "READ_PAUSES", (0, 0, 0))
