@@ -5,7 +5,7 @@ import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import httpx
@@ -23,7 +23,7 @@ from scheduler.models import Job, Run
 from scheduler.specs import JobSpec
 
 BATCH = 1000
-CLIENTS = 2
+CLIENTS = 4
 ZONES = [
     *("America/New_York", "America/Los_Angeles", "America/Sao_Paulo", "Europe/London"),
     *("Europe/Berlin", "Asia/Kolkata", "Asia/Tokyo", "Australia/Sydney"),
@@ -57,7 +57,8 @@ def creation(batches: int) -> None:
         url = processes.web().url
 
         def send(client: int) -> None:
-            headers = {"Authorization": f"Bearer {secrets[client]}"}
+            # A kept connection would stay with one web process, however busy that is.
+            headers = {"Authorization": f"Bearer {secrets[client]}", "Connection": "close"}
             with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as http:
                 for body in bodies[client::CLIENTS]:
                     response = http.put("/api/v1/bulk/jobs", content=body)
@@ -95,7 +96,7 @@ def fairness(flood: int) -> None:
     for first in range(0, len(owners), BATCH):
         jobs.save(
             [
-                JobSpec(name=f"{owner}:{number}", owner=owner, task=nothing.name, at=someday)
+                _once(owner, number, someday)
                 for number, owner in enumerate(owners[first : first + BATCH], first)
             ]
         )
@@ -107,7 +108,7 @@ def fairness(flood: int) -> None:
         due = clock.now() + timedelta(seconds=5 + math.ceil(flood / 5000))
         ClockedSchedule.objects.update(clocked_time=due)
         later = due + timedelta(seconds=5)
-        jobs.add(JobSpec(name="later", owner="later", task=nothing.name, at=later))
+        jobs.add(_once("later", 0, later))
         processes.beat(env=env)
         while planning.plan_changed():
             pass
@@ -120,6 +121,10 @@ def fairness(flood: int) -> None:
         harness.record(f"One job's wait {behind}, due 5 s later", waits["later"], "s", at_most=5)
         started = Run.objects.filter(owner="flood", started_at__isnull=False).count()
         harness.record("Runs of the flood that had yet to start", flood - started)
+
+
+def _once(owner: str, key: int, at: datetime) -> JobSpec:
+    return JobSpec.parse({"name": f"{owner}:{key}", "owner": owner, "task": nothing.name, "at": at})
 
 
 def _wait(owner: str) -> float:

@@ -1,6 +1,7 @@
 """Which addresses a URL given by a user may lead to."""
 
 import socket
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx
@@ -34,6 +35,12 @@ def check_url(text: str) -> None:
         raise Refused("A URL begins with http:// or https:// and a host, and has no spaces.")
     if url.port is not None and not 0 < url.port < 65536:
         raise Refused("A port is between 1 and 65535.")
+    _check_written(host, tuple(setting("OUTBOX_ALLOWED_NETWORKS")))
+
+
+# Jobs are made by the thousand for one host. The networks are an argument to be part of the key.
+@lru_cache(maxsize=1024)
+def _check_written(host: str, allowed_networks: tuple[str, ...]) -> None:
     if f".{host}".rstrip(".").endswith(".localhost"):
         _check(host, ["127.0.0.1"])
     try:

@@ -45,7 +45,10 @@ class JobPage(Page):
         return super().has_delete_permission(request, obj) and _may_touch(request, obj)
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> type[JobForm]:
-        return type(JobForm)("JobForm", (JobForm,), {"by": actor(request)})
+        class UsersForm(JobForm):
+            by = actor(request)
+
+        return UsersForm
 
     def get_fieldsets(self, request: HttpRequest, obj: Job | None = None) -> list[Any]:
         if obj and not self.has_change_permission(request, obj):

@@ -76,7 +76,7 @@ def _can_retry(run: Run) -> bool:
 @register(Run)
 class RunAdmin(Page, ReadOnlyAdmin):
     change_form_template = "scheduler/run.html"
-    fieldsets = [(None, {"fields": []})]
+    fieldsets: list[Any] = [(None, {"fields": []})]
     list_display = ["run", "outcome", "due", "timing", "why"]
     list_filter = [AttentionFilter, StateFilter, SlotFilter, OwnerFilter, IdleFilter]
     ordering = ["-slot", "-id"]

@@ -26,7 +26,9 @@ OUTCOMES: dict[str, Tone] = {
 def timings(runs: list[Run], now: datetime) -> dict[int, dict[str, Any]]:
     """How long each run's latest attempt, or the one to come, waited once due, and ran."""
     latest = Attempt.objects.filter(run__in=runs, number=F("run__attempt"))
-    spans = {id: span for id, *span in latest.values_list("run", "started_at", "finished_at")}
+    spans = {
+        row[0]: (row[1], row[2]) for row in latest.values_list("run", "started_at", "finished_at")
+    }
     found = {}
     for run in runs:
         waited = ran = None

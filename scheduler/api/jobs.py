@@ -59,7 +59,7 @@ def list_jobs(request: HttpRequest, query: Query[JobFilter]) -> JsonResponse:
 
 @router.post("/jobs", response=SAVED)
 @idempotent
-def create_job(request: HttpRequest, body: NewFields = Body(...)) -> JsonResponse:  # noqa: B008
+def create_job(request: HttpRequest, body: Body[NewFields]) -> JsonResponse:
     """A repeat answers 200. If a different job has the name, the answer is 409."""
     return _save(Caller(request, "add_job"), body, replace=False)
 
@@ -107,7 +107,7 @@ def get_job(request: HttpRequest, name: str) -> JsonResponse:
 
 
 @router.put("/jobs/{path:name}", response=SAVED)
-def put_job(request: HttpRequest, name: str, body: NewFields = Body(...)) -> JsonResponse:  # noqa: B008
+def put_job(request: HttpRequest, name: str, body: Body[NewFields]) -> JsonResponse:
     """Create the job, or replace its whole definition. A pause is kept."""
     caller = Caller(request, "add_job", "change_job")
     stated = str(body.setdefault("name", name))
@@ -117,7 +117,7 @@ def put_job(request: HttpRequest, name: str, body: NewFields = Body(...)) -> Jso
 
 
 @router.patch("/jobs/{path:name}", response=JobOut)
-def change_job(request: HttpRequest, name: str, body: ChangedFields = Body(...)) -> JsonResponse:  # noqa: B008
+def change_job(request: HttpRequest, name: str, body: Body[ChangedFields]) -> JsonResponse:
     caller = Caller(request, "change_job")
     return answer(writing.edit(caller, caller.job(name), body))
 
