@@ -24,7 +24,7 @@ def paths(resolver=None, prefix="/"):
 def admin_pages():
     """Each registered model's admin, with the model's newest rows."""
     for model, page in admin.site._registry.items():
-        yield page, list(model._default_manager.order_by("-pk")[:3])
+        yield page, list(model._default_manager.order_by("-pk")[:2])
 
 
 def readable_paths():

@@ -66,6 +66,7 @@ def schedules(text):
     beat.PeriodicTask.objects.filter(name=text).update(description=text)
     job(f"broken {text}", error=text)
     scheduler.Group.objects.create(name=text, concurrency=2)
+    scheduler.Group.objects.create(name=scheduler.Group.EVERYTHING)
     scheduler.Process.objects.create(name=text, kind="worker", queues=[text], seen_at=ago())
     run(watched, "queued", queue=f"unheard {text}")
     run(watched, "running")
@@ -114,7 +115,9 @@ def billing(text):
         )
     attempt.refunds.create(reason=text, requested_by=text, requested_at=ago(hours=1), **price)
     attempt.disputes.create(gateway_id=text, status="lost", reason=text, opened_at=ago(), **price)
-    subscription.notices.create(kind="receipt", invoice=invoice, send_at=ago(), error=text)
+    subscription.notices.create(
+        kind="receipt", invoice=invoice, created_at=ago(days=1), send_at=ago(), error=text
+    )
     payments.Hold.objects.create(reason=text, placed_by=text)
     payments.Mismatch.objects.create(
         kind="amount", gateway_id=text, detail=text, subscription=subscription
@@ -143,13 +146,14 @@ def events(text):
         since=ago(days=1),
         last_error=text,
     )
-    payload = emit("note.taken", "note/1", {text: text}).payload | {"subject": text}
+    dead = emit("note.taken", "note/1", {text: text})
+    payload = dead.payload | {"subject": text}
     event = outbox.Event.objects.create(
         type="note.taken", subject=text, time=ago(hours=1), payload=payload
     )
     outbox.Unrouted.objects.all().delete()
     subscriber.deliveries.create(event=event, subject=text, error=text, retry_at=ago())
-    subscriber.dead_letters.create(event=event, attempts=3, error=text, failed_at=ago())
+    subscriber.dead_letters.create(event=dead, attempts=3, error=text, failed_at=ago())
 
 
 def people(text):

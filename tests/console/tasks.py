@@ -1,4 +1,5 @@
 import logging
+from pathlib import Path
 
 from celery import shared_task
 
@@ -7,3 +8,8 @@ from celery import shared_task
 def chatty():
     logging.getLogger("chatty").warning("two\nlines")
     raise ValueError("no such title")
+
+
+@shared_task(name="tests.needs")
+def needs(path):
+    return Path(path).read_text()
