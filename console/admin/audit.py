@@ -35,7 +35,7 @@ class KindFilter(admin.SimpleListFilter):
 class AuditAdmin(ReadOnlyAdmin):
     list_display = ["when", "who", "what", "kind", "record", "summary"]
     list_filter = ["timestamp", KindFilter]
-    list_select_related = ["content_type"]
+    list_select_related = ["content_type", "actor"]
     ordering = ["-timestamp"]
     search_fields = ["actor__username__exact"]
     search_help_text = "A user's name"

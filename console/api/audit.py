@@ -65,7 +65,7 @@ def list_audit_entries(
 ) -> QuerySet[LogEntry]:
     """Who changed what, newest first. `type` is a kind of record, such as `scheduler.job`."""
     require(request, "auditlog.view_logentry")
-    entries: QuerySet[LogEntry] = filters.filter(LogEntry.objects.all())
+    entries: QuerySet[LogEntry] = filters.filter(LogEntry.objects.select_related("actor"))
     if not type:
         return entries
     app, _, model = type.partition(".")
