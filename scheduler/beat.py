@@ -4,6 +4,7 @@ Each duty has a thread and a connection of its own, so a slow broker never delay
 and the database works on one batch while Python works on another.
 """
 
+import gc
 import logging
 import threading
 import time
@@ -66,6 +67,7 @@ class DatabaseScheduler(beat.Scheduler):
                 builtin.install()
                 builtin.install_celerys(self.app)
                 connection_created.connect(_tune)
+                gc.freeze()  # Or each batch would have the collector walk all of Django.
                 for duty in self._duties:
                     duty.start()
             # A beat counts as live only while its work goes through.

@@ -53,7 +53,7 @@ class Cron(Calendar):
         return cron
 
     def after(self, instant: datetime) -> datetime | None:
-        return _after(self, instant.astimezone(UTC))
+        return _after(self, instant.astimezone(UTC).replace(second=0, microsecond=0))
 
     def span(self, first: datetime, before: datetime) -> tuple[int, datetime]:
         return _span(self, first, before)

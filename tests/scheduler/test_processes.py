@@ -18,7 +18,6 @@ from tests.support import wait_until
 def short_leases(monkeypatch):
     monkeypatch.setenv("SCHEDULER_LEASE_SECONDS", "3")
     monkeypatch.setenv("BUILT_IN_JOBS", "off")
-    monkeypatch.setenv("CELERY_SKIP_CHECKS", "1")
 
 
 def ended(run):
