@@ -11,6 +11,7 @@ from groundwork.api import paged, require
 from payments import refunds
 from payments.models import Invoice, PaymentAttempt, Refund
 from payments.models.attempts import AttemptState
+from payments.models.invoices import InvoiceState
 from streaming import money
 
 router = Router(tags=["Ledger"])
@@ -65,7 +66,7 @@ class RefundIn(Schema):
 @router.get("/invoices", response=list[InvoiceOut])
 @paged("-created_at", "-id")
 def list_invoices(
-    request: HttpRequest, subscription: UUID | None = None, state: Invoice.State | None = None
+    request: HttpRequest, subscription: UUID | None = None, state: InvoiceState | None = None
 ) -> QuerySet[Invoice]:
     require(request, "payments.view_invoice")
     rows = Invoice.objects.select_related("subscription", "plan")

@@ -8,15 +8,18 @@ from streaming.models import Plan, Subscription
 from streaming.models.plans import AMOUNT
 
 
+class InvoiceState(models.TextChoices):
+    OPEN = "open"
+    PAID = "paid"
+    VOID = "void"  # Cancelled, forgiven or paid elsewhere.
+    UNBILLED = "unbilled"  # The period passed before we could charge for it.
+    UNCOLLECTIBLE = "uncollectible"
+
+
 class Invoice(models.Model):
     """One period of a subscription, at the price that it had when the period fell due."""
 
-    class State(models.TextChoices):
-        OPEN = "open"
-        PAID = "paid"
-        VOID = "void"  # Cancelled, forgiven or paid elsewhere.
-        UNBILLED = "unbilled"  # The period passed before we could charge for it.
-        UNCOLLECTIBLE = "uncollectible"
+    State = InvoiceState
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     subscription = models.ForeignKey(
@@ -27,7 +30,7 @@ class Invoice(models.Model):
     period_end = models.DateTimeField()
     amount = models.DecimalField(**AMOUNT)
     currency = models.CharField(max_length=3)
-    state = models.CharField(max_length=13, choices=State, default=State.OPEN)
+    state = models.CharField(max_length=13, choices=InvoiceState, default=InvoiceState.OPEN)
     created_at = models.DateTimeField(default=timezone.now)
     closed_at = models.DateTimeField(null=True)
 
