@@ -38,9 +38,12 @@ def main(scale: float) -> None:
     session = Client()
     session.force_login(User.objects.create_superuser("admin"))
     cookies = {settings.SESSION_COOKIE_NAME: session.cookies[settings.SESSION_COOKIE_NAME].value}
-    with harness.processes() as processes, httpx.Client(
-        base_url=processes.web().url, cookies=cookies, follow_redirects=True, timeout=60
-    ) as site:
+    with (
+        harness.processes() as processes,
+        httpx.Client(
+            base_url=processes.web().url, cookies=cookies, follow_redirects=True, timeout=60
+        ) as site,
+    ):
         measured = {
             "admin pages": {path: _time(site, path) for path in set(_pages(site))},
             "API lists": {path: _time(site, path) for path in set(_calls(site))},
