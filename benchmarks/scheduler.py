@@ -14,11 +14,13 @@ from benchmarks import harness, peers
 from groundwork import clock
 from sandbox.fleet import Fleet
 from sandbox.process import Process
+from sandbox.roles import POOLS
 from scheduler import jobs, locks, planning, runs, sql, status
 from scheduler.models import Run
 from scheduler.specs import JobSpec
 
 QUIET = "--loglevel", "WARNING"
+PROCESSES = POOLS["celery"][1]
 PEER_SECONDS = 15
 # Daily jobs, spread over every minute of the day except the next two hours.
 STORE = """
@@ -110,13 +112,13 @@ def lateness(seconds: int) -> None:
 
 
 def worker_rate(count: int) -> None:
-    """Both workers have two processes, no results and no events. Ours also needs beat running."""
+    """Both workers have the deployed pool, no results and no events. Ours has beat beside it."""
     _reset()
     with peers.app.producer_or_acquire() as producer:
         for _ in range(count):
             peers.app.send_task("bench.empty", producer=producer)
     with harness.processes() as fleet:
-        _peer(fleet, "worker", "-c", 2, "--without-gossip", "--without-mingle")
+        _peer(fleet, "worker", "-c", PROCESSES, "--without-gossip", "--without-mingle")
         harness.wait_until(lambda: _depth() < count, interval=0.01)
         began = time.monotonic()
         harness.wait_until(lambda: not _depth(), interval=0.05)
@@ -208,7 +210,7 @@ def _peer(fleet: Fleet, *arguments: object) -> Process:
 
 
 def _worker(fleet: Fleet) -> None:
-    fleet.worker("-Q", "celery", "-c", 2, *QUIET, env={"CELERY_WORKER_SEND_TASK_EVENTS": "off"})
+    fleet.worker("-Q", "celery", "-c", PROCESSES, *QUIET, env={"CELERY_WORKER_SEND_TASK_EVENTS": "off"})
     harness.wait_until(status.live_workers().exists)
 
 
