@@ -21,6 +21,7 @@ from scheduler.specs import JobSpec
 
 QUIET = "--loglevel", "WARNING"
 PROCESSES = POOLS["celery"][1]
+WARM_UP = 2  # Seconds in which the pool's processes connect to the database.
 PEER_SECONDS = 15
 # Daily jobs, spread over every minute of the day except the next two hours.
 STORE = """
@@ -79,7 +80,7 @@ def lateness(seconds: int) -> None:
             fleet.beat(*QUIET)
             harness.wait_until(status.live_beats().exists)
             start = clock.now().replace(microsecond=0) + timedelta(seconds=2)
-            end = start + timedelta(seconds=seconds)
+            end = start + timedelta(seconds=WARM_UP + seconds)
             jobs.save(
                 [
                     _spec(
@@ -92,7 +93,8 @@ def lateness(seconds: int) -> None:
                 ]
             )
             time.sleep((end - clock.now()).total_seconds() + 1)
-        started = Run.objects.exclude(started_at=None).values_list("slot", "started_at")
+        warm = Run.objects.filter(slot__gte=start + timedelta(seconds=WARM_UP))
+        started = warm.exclude(started_at=None).values_list("slot", "started_at")
         late = [(at - slot).total_seconds() * 1000 for slot, at in started]
         assert len(late) == 100 * seconds, f"{len(late)} slots of {100 * seconds} ran"
         harness.record(f"Slot to start at 100 runs/s, {title}: p99", _p99(late), "ms", at_most=250)

@@ -28,6 +28,7 @@ from scheduler import (
     recovery,
     sql,
 )
+from scheduler.conf import setting
 from scheduler.duty import Duty
 from scheduler.models import Process
 from scheduler.publishing import Publisher
@@ -114,7 +115,11 @@ class DatabaseScheduler(beat.Scheduler):
             dispatch.resend_lost(self._publisher)
             self._next_resend = time.monotonic() + 1
         sent = [dispatch.refill(queue, self._publisher) for queue in dispatch.queues_with_work()]
-        return 0 if sql.BATCH in sent else FOR_RUNS
+        # New runs wake this duty. It looks by itself only for room, sooner when that frees up fast.
+        if sql.BATCH in sent:
+            return 0
+        brisk = any(count > setting("SCHEDULER_WINDOW") / 2 for count in sent)
+        return FOR_RUNS / 2 if brisk else FOR_RUNS * 2
 
     def _recover(self) -> float:
         if self._outages.leases_can_be_trusted() and recovery.recover_lost():
@@ -142,4 +147,4 @@ class DatabaseScheduler(beat.Scheduler):
 
 def _tune(connection: Any, **_: Any) -> None:
     if isinstance(threading.current_thread(), Duty) and connection.alias == "default":
-        sql.execute(connection.connection, sql.TUNE, {})
+        connection.connection.execute(sql.TUNE)

@@ -145,6 +145,8 @@ class JobSpec(pydantic.BaseModel, extra="forbid"):
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         triggers = [name for name in TRIGGERS if getattr(self, name) not in (None, "", [])]
+        if self.cron == "":
+            raise Refused("A cron expression cannot be empty. Leave it out.", field="cron")
         if len(triggers) > 1:
             raise Refused(
                 f"A job has one trigger, not {' and '.join(triggers)}.", field=triggers[1]

@@ -1,7 +1,7 @@
 """Running the few statements that are too hot, or too set-wise, for the ORM."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -29,17 +29,15 @@ TUNE = """
 def fetch(statement: str, **params: Any) -> list[Any]:
     """Run `statement` on Django's connection, and give its rows as named tuples."""
     connection.ensure_connection()
-    with connection.wrap_database_errors:
-        return execute(connection.connection, statement, params)
+    with connection.wrap_database_errors, cursor(connection.connection) as opened:
+        opened.execute(statement, params)
+        return opened.fetchall() if opened.rownumber is not None else []
 
 
-def execute(
-    on: psycopg.Connection[Any], statement: str, params: Mapping[str, Any], prepare: bool = False
-) -> list[Any]:
-    with psycopg.Cursor(on, row_factory=namedtuple_row) as cursor:
-        cursor.adapters.register_loader("timestamptz", FAST_INSTANTS)
-        cursor.execute(statement, params, prepare=prepare)
-        return cursor.fetchall() if cursor.rownumber is not None else []
+def cursor(on: psycopg.Connection[Any]) -> psycopg.Cursor[Any]:
+    opened = psycopg.Cursor(on, row_factory=namedtuple_row)
+    opened.adapters.register_loader("timestamptz", FAST_INSTANTS)
+    return opened
 
 
 def array(ids: Iterable[int]) -> str:

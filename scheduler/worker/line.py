@@ -26,13 +26,17 @@ class Line:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._connection: psycopg.Connection[Any] | None = None
+        # A cursor that runs the same statement again keeps its adapters, which halves its cost.
+        self._cursors: dict[str, psycopg.Cursor[Any]] = {}
 
     def fetch(self, statement: str, *, prepare: bool = False, **params: Any) -> list[Any]:
         """Prepare only look-ups by key. A join's plan, made while a table was small, would stay."""
         with self._lock:
             if self._connection is None or self._connection.closed:
-                self._connection = _connect()
-            return sql.execute(self._connection, statement, params, prepare)
+                self._connection, self._cursors = _connect(), {}
+            if statement not in self._cursors:
+                self._cursors[statement] = sql.cursor(self._connection)
+            return self._cursors[statement].execute(statement, params, prepare=prepare).fetchall()
 
     def close(self) -> None:
         with self._lock:

@@ -6,8 +6,10 @@ import pytest
 from auditlog.models import LogEntry
 from django.core.management import CommandError, call_command
 
+from groundwork.errors import Refused
 from scheduler import builtin, jobs, pauses
 from scheduler.models import Job
+from scheduler.specs import JobSpec
 from tests.scheduler import tasks  # noqa: F401
 
 
@@ -73,6 +75,11 @@ def test_bad_input_is_refused_with_its_cause_and_stores_nothing(db, line, cause)
     with pytest.raises(CommandError, match=cause):
         show(line)
     assert Job.objects.count() == before
+
+
+def test_an_empty_cron_expression_is_refused():
+    with pytest.raises(Refused, match="cannot be empty"):
+        JobSpec.parse({"name": "j", "task": "t.note", "cron": ""})
 
 
 def test_preview_gives_instants_after_the_time():
