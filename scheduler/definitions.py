@@ -13,14 +13,15 @@ from scheduler.models import Dialect
 # A named tuple with the columns of READ.
 Definition: TypeAlias = Any
 
-READ = """
+READ = f"""
     SELECT j.id, j."group", j.owner, j.dialect, j.jitter, j."when", j.overlap, j.missed,
            j.missed_max_age, j.shadow, j.paused_at, j.resumed_at, j.changed_at, j.planned,
            j.last_slot, j.next_slot, j.gap_id, j.lane,
            p.name, p.task, p.args, p.kwargs, p.queue, p.exchange, p.routing_key, p.priority,
-           p.enabled, p.one_off, p.start_time, p.expires, p.expire_seconds,
-           i.every, i.period, k.clocked_time AS at, s.event, s.latitude, s.longitude,
-           c.timezone AS tz,
+           p.enabled, p.one_off, p.expire_seconds,
+           {sql.loadable("p.start_time")} AS start_time, {sql.loadable("p.expires")} AS expires,
+           {sql.loadable("k.clocked_time")} AS at,
+           i.every, i.period, s.event, s.latitude, s.longitude, c.timezone AS tz,
            replace(translate(
                c.minute || '|' || c.hour || '|' || c.day_of_month || '|' || c.month_of_year
                || '|' || c.day_of_week, ' ', ''), '|', ' ') AS cron

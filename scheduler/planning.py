@@ -17,9 +17,9 @@ LOCK_CHANGED = """
     SELECT id FROM scheduler_job WHERE NOT planned
     ORDER BY changed_at DESC LIMIT %(batch)s FOR NO KEY UPDATE SKIP LOCKED
 """
-PAST_RUNS = """
-    SELECT id, last_run_at, total_run_count FROM django_celery_beat_periodictask
-    WHERE id = ANY(%(ids)s::int[])
+PAST_RUNS = f"""
+    SELECT id, {sql.loadable("last_run_at")} AS last_run_at, total_run_count
+    FROM django_celery_beat_periodictask WHERE id = ANY(%(ids)s::int[])
 """
 STORE = """
     UPDATE scheduler_job j
@@ -50,12 +50,13 @@ def plan(ids: Iterable[int]) -> None:
 def _plan(job: Definition, past: Any) -> dict[str, Any]:
     try:
         slot, error = _first_slot(job, past), ""
+        due_at = slot and slot + definitions.offset(job)
     except (Refused, OverflowError) as refusal:
-        slot, error = None, str(refusal)
+        slot, due_at, error = None, None, str(refusal)
     return {
         "id": job.id,
         "next_slot": slot,
-        "next_due_at": slot and slot + definitions.offset(job),
+        "next_due_at": due_at,
         "lane": definitions.lane(job),
         "error": error,
     }

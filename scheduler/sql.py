@@ -49,6 +49,12 @@ def records(rows: list[dict[str, Any]]) -> str:
     return json.dumps(rows, default=_literal, check_circular=False)
 
 
+def loadable(column: str) -> str:
+    """An instant that others write, kept within Python's years. One 'infinity' fails a batch."""
+    return f"""CASE WHEN {column} > '9999-01-01Z' THEN '9999-01-01Z'
+        WHEN {column} < '0002-01-01Z' THEN '0002-01-01Z' ELSE {column} END"""
+
+
 def distinct(column: str, where: str) -> str:
     """A subquery of the values of a run's `column`, at one index probe per value, not per row."""
     first = f"SELECT {column} FROM scheduler_run WHERE {where}"
