@@ -1,14 +1,19 @@
 """The last gate: keeping a window of each queue's runs in the broker, and the rest out of it."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import transaction
+from django.db import Error, transaction
 
 from scheduler import attempts, endings, sql
 from scheduler.conf import patience, setting
 from scheduler.models import Cause, Run, State
 from scheduler.pauses import PAUSED_SQL
 from scheduler.publishing import Publisher
+
+logger = logging.getLogger(__name__)
 
 QUEUES_WITH_WORK = f"""SELECT value AS name FROM {sql.distinct("queue", "gate = 'queue'")} queues"""
 QUEUED = "state = 'queued' AND lease_until IS NOT NULL"
@@ -80,7 +85,8 @@ def refill(queue: str, publisher: Publisher) -> int:
         taken = sql.fetch(TAKE, queue=queue, room=room, patience=patience())
         if expired := [run.id for run in taken if run.expired]:
             endings.end(Run.objects.filter(pk__in=expired), *attempts.EXPIRED)
-    _send([run for run in taken if run.state == State.QUEUED and not run.expired], publisher)
+    with _confined_to(queue, publisher):
+        _send([run for run in taken if run.state == State.QUEUED and not run.expired], publisher)
     return len(taken)
 
 
@@ -91,15 +97,32 @@ def resend_lost(publisher: Publisher) -> int:
     """
     resent = 0
     for queue in sql.fetch(UNCLAIMED):
-        short = sql.fetch(IN_FLIGHT, queue=queue.name)[0].runs - publisher.depth(queue.name)
-        if short > 0:
-            room = min(short, 10 * sql.BATCH)
-            lost = sql.fetch(TAKE_AGAIN, queue=queue.name, room=room, patience=patience())
-            orphans = Run.objects.filter(pk__in=[run.id for run in lost if run.task is None])
-            endings.end(orphans.filter(state=State.QUEUED), *endings.JOB_REMOVED)
-            _send([run for run in lost if run.task is not None], publisher)
-            resent += len(lost)
+        with _confined_to(queue.name, publisher):
+            resent += _resend(queue.name, publisher)
     return resent
+
+
+def _resend(queue: str, publisher: Publisher) -> int:
+    short = sql.fetch(IN_FLIGHT, queue=queue)[0].runs - publisher.depth(queue)
+    if short <= 0:
+        return 0
+    lost = sql.fetch(TAKE_AGAIN, queue=queue, room=min(short, 10 * sql.BATCH), patience=patience())
+    orphans = Run.objects.filter(pk__in=[run.id for run in lost if run.task is None])
+    endings.end(orphans.filter(state=State.QUEUED), *endings.JOB_REMOVED)
+    _send([run for run in lost if run.task is not None], publisher)
+    return len(lost)
+
+
+@contextmanager
+def _confined_to(queue: str, publisher: Publisher) -> Iterator[None]:
+    """A queue that the broker refuses must not stop the others. Its runs count as lost messages."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        publisher.check()
+        logger.error("The broker refuses the queue %s: %r", queue, error)
 
 
 def _send(runs: list[Any], publisher: Publisher) -> None:

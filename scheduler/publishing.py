@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from celery import Celery
-from kombu.exceptions import ChannelError
+from kombu.exceptions import ChannelError, EncodeError, SerializerNotInstalled
 from kombu.utils.json import loads
 
 from scheduler.routing import Router, current_name
@@ -42,16 +42,20 @@ class Publisher:
                     errors[run.id] = f"{type(error).__name__}: {error}"
                     continue
                 priority = options.get("priority") if run.priority is None else run.priority
-                self._app.amqp.send_task_message(
-                    producer,
-                    name,
-                    message,
-                    retry=False,
-                    declare=[] if run.queue in declared else None,
-                    priority=priority or 0,
-                    **{option: options[option] for option in TRANSPORT if option in options},
-                )
-                declared.add(run.queue)
+                try:
+                    self._app.amqp.send_task_message(
+                        producer,
+                        name,
+                        message,
+                        retry=False,
+                        declare=[] if run.queue in declared else None,
+                        priority=priority or 0,
+                        **{option: options[option] for option in TRANSPORT if option in options},
+                    )
+                except (EncodeError, SerializerNotInstalled) as error:
+                    errors[run.id] = f"{type(error).__name__}: {error}"
+                else:
+                    declared.add(run.queue)
         return errors
 
     def depth(self, queue: str) -> int:
@@ -61,6 +65,10 @@ class Publisher:
                 return int(channel.queue_declare(queue, passive=True).message_count)
             except ChannelError:  # On Redis, an empty queue does not exist.
                 return 0
+
+    def check(self) -> None:
+        """Raise if the broker does not answer."""
+        self.depth(self._app.conf.task_default_queue)
 
     def close(self) -> None:
         producer, self._producer = self._producer, None

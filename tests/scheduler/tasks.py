@@ -149,3 +149,13 @@ def picky(video, size=0, event=None):
 @shared_task(name="t.echo")
 def echo():
     emit("echo.heard", "echo/1", {})
+
+
+@shared_task(name="t.unencodable", serializer="not-installed")
+def unencodable():
+    note("ran")
+
+
+@shared_task(name="t.retry_with", bind=True)
+def retry_with(self, what):
+    self.retry(args=[{"nul": "a\0b", "nan": float("nan")}[what]])
