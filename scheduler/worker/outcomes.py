@@ -46,7 +46,10 @@ def of_retry(retry: Any) -> Outcome:
     )
     if retry.sig is not None:
         # Kombu's JSON marks dates, decimals and UUIDs, so that they arrive as what they were.
-        outcome.arguments = json.loads(dumps([retry.sig.args, retry.sig.kwargs]))
+        text = dumps([retry.sig.args, retry.sig.kwargs], allow_nan=False, ensure_ascii=False)
+        if not _fits_jsonb(text):
+            raise ValueError("an argument holds a character that PostgreSQL does not take")
+        outcome.arguments = json.loads(text)
     return outcome
 
 
@@ -62,8 +65,12 @@ def _result(value: Any) -> Any:
         return None
     try:
         text = dumps(value, allow_nan=False, ensure_ascii=False)
-        if len(text) <= LONGEST_RESULT and storable(text) == text and "\\u0000" not in text:
+        if len(text) <= LONGEST_RESULT and _fits_jsonb(text):
             return json.loads(text)
     except (TypeError, ValueError, RecursionError):
         pass
     return storable(saferepr(value, LONGEST_RESULT)[:LONGEST_RESULT])
+
+
+def _fits_jsonb(text: str) -> bool:
+    return storable(text) == text and "\\u0000" not in text.replace("\\\\", "")
