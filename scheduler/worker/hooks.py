@@ -71,12 +71,17 @@ def _on_child_start(**_: Any) -> None:
     wrapping.capture_logs()
 
 
-def _on_failure(task_id: str, exception: BaseException, **_: Any) -> None:
+def _on_failure(sender: Any, task_id: str, exception: BaseException, **_: Any) -> None:
     """A pool's child died under the task. No need to wait for its lease to run out."""
     if isinstance(exception, WorkerLostError):
-        attempts.finish(_held(task_id), Outcome(Cause.CRASHED, f"Its process died. {exception}"))
+        outcome = Outcome(Cause.CRASHED, f"Its process died. {exception}")
     elif isinstance(exception, TimeLimitExceeded):
-        attempts.finish(_held(task_id), Outcome(Cause.TIMEOUT, "It reached the task's time limit."))
+        outcome = Outcome(Cause.TIMEOUT, "It reached the task's time limit.")
+    else:
+        return
+    if header := sender.request.get(HEADER):
+        # By now the run may be in its next attempt, which has the same task id.
+        attempts.finish(_held(task_id).filter(attempt=header[1]), outcome)
 
 
 def _on_revoked(request: Any, **_: Any) -> None:
