@@ -119,7 +119,9 @@ class _Batch:
         if calendar is None:
             raise Refused("It has no schedule.")
         accounted = slots.account(job, calendar, self.now - offset, pauses.of(job, self.groups))
-        stretches = list(islice(accounted, MOST_STRETCHES))
+        stretches = list(islice(accounted, MOST_STRETCHES + 2))
+        if len(stretches) > MOST_STRETCHES + 1:  # One left alone would not look like a backlog.
+            del stretches[MOST_STRETCHES:]
         if not stretches:
             raise Refused("Its due time is out of date.")
         # Catching up on every slot would mean nothing if each then skipped the one before.
