@@ -113,8 +113,8 @@ def backfill(job_name: str, start: datetime, end: datetime, *, by: Actor = None)
     count, router, forced = 0, Router(), pauses.is_paused(job)
     for first in range(0, len(slots), sql.BATCH):
         keys = {recording.slot_key(slot): slot for slot in slots[first : first + sql.BATCH]}
-        never_ran = Run.objects.filter(job=job.id, key__in=keys, state=State.SKIPPED, attempt=0)
-        count += reviving.revive(never_ran, despite_pause=True)
+        skipped = Run.objects.filter(job=job.id, key__in=keys, state=State.SKIPPED)
+        count += reviving.revive(skipped.exclude(cause=Cause.SHADOW), despite_pause=True)
         new = [
             recording.waiting(
                 job, router, key=key, source=Source.BACKFILL, slot=slot, forced=forced
