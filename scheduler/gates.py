@@ -4,6 +4,8 @@ A run holds its job's seat from the job gate on, and its group's from the group 
 counted from the runs themselves, so no crash can leak one. The last gate is in `dispatch`.
 """
 
+from collections.abc import Iterable
+
 from django.db import transaction
 
 from scheduler import sql
@@ -71,6 +73,13 @@ PASS_GROUP = f"""
         ) next
     )) RETURNING id
 """
+RECALL_TO_JOB = """
+    UPDATE scheduler_run r
+    SET "group" = j."group", gate = CASE WHEN gate = 'time' THEN gate ELSE 'job' END
+    FROM scheduler_job j
+    WHERE j.id = ANY(%(ids)s::int[]) AND r.job_id = j.id AND finished_at IS NULL AND gate <> ''
+      AND (gate IN ('group', 'queue') OR r."group" <> j."group")
+"""
 HAS_A_SEAT = f"""
     SELECT {JOB_SEATS} > 0 AND {GROUP_SEATS} > 0 AS free
     FROM scheduler_job j LEFT JOIN scheduler_group g ON g.name = j."group" WHERE j.id = %(id)s
@@ -98,3 +107,8 @@ def has_a_seat(job_id: int) -> bool:
     """Whether a run could start now. With the job's lock, that holds until the caller commits."""
     sql.fetch(f"SELECT pg_advisory_xact_lock({ADVISORY_LOCK})")
     return bool(sql.fetch(HAS_A_SEAT, id=job_id, batch=1)[0].free)
+
+
+def recall_jobs(ids: Iterable[int]) -> None:
+    """Have the waiting runs of these locked jobs pass their gates again, under new limits."""
+    sql.fetch(RECALL_TO_JOB, ids=sql.array(ids))

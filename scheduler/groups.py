@@ -5,7 +5,7 @@ from django.db import transaction
 from groundwork import audit
 from groundwork.audit import Actor
 from groundwork.errors import Refused
-from scheduler.models import Group, Job
+from scheduler.models import Gate, Group, Job, Run
 
 MOST_CONCURRENCY = 1_000_000
 
@@ -28,4 +28,8 @@ def limit(name: str, concurrency: int | None, *, by: Actor = None) -> None:
         raise Refused(f"A limit is between 1 and {MOST_CONCURRENCY:,}.", field="concurrency")
     group = get(name)
     Group.objects.filter(pk=name).update(concurrency=concurrency)
+    if concurrency:
+        # The backlog that has passed the group's gate must pass it again.
+        unfinished = Run.objects.filter(group=name, finished_at=None).exclude(group="")
+        unfinished.filter(gate=Gate.QUEUE).update(gate=Gate.GROUP)
     audit.record("change", group, by=by, changes={"concurrency": (group.concurrency, concurrency)})

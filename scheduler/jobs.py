@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from groundwork import audit, clock
 from groundwork.audit import Actor
 from groundwork.errors import Refused
-from scheduler import arguments, endings, links, listeners, planning, sql, storing
+from scheduler import arguments, endings, gates, links, listeners, planning, sql, storing
 from scheduler.calendars import Cron
 from scheduler.models import Job, Link, Run, State
 from scheduler.selections import MOST_NAMED, audit_each
@@ -28,6 +28,7 @@ LOCK_BY_NAME = """
 # A trigger takes the Job with it. The ORM would load every row to send its signals.
 DELETE = "DELETE FROM django_celery_beat_periodictask WHERE id = ANY(%(ids)s::int[])"
 TIMING = "cron", "every", "at", "solar", "start", "end"
+LIMITS = {"overlap", "concurrency", "group"}
 
 # Given a new definition and the stored one, under its lock, gives the one to store or raises.
 Vet = Callable[[JobSpec, JobSpec | None], JobSpec]
@@ -135,6 +136,8 @@ def _save(
         raise NameTaken("Another job has that name, or has just taken it.", field="name") from None
     written |= changed
     planning.plan(written)
+    if limited := [id for id, spec in changed.items() if LIMITS & changes[spec.name].keys()]:
+        gates.recall_jobs(limited)
     for id, spec in written.items():
         old = before.get(spec.name)
         listeners.listen(id, old.on if old else "", spec.on)

@@ -213,3 +213,23 @@ def test_status_finds_what_needs_attention(rig):
     jobs.named("stuck", "fine").update(created_at=earlier)
     assert (list(status.late_runs()), list(status.stuck_runs())) == ([late], [stuck])
     assert [job.name for job in status.overdue_jobs()] == ["stuck"]
+
+
+@pytest.mark.parametrize("limit", ["job", "overlap", "group", "other group"])
+def test_a_new_limit_holds_for_the_backlog_that_is_already_there(rig, settings, limit):
+    settings.SCHEDULER_WINDOW = 1
+    rig.add(overlap="allow", group="g")
+    rig.add("other", group="h")
+    request("job", 5)
+    [running] = rig.start()
+    if limit == "group":
+        groups.limit("g", 1)
+    elif limit == "other group":
+        groups.limit("h", 1)
+        jobs.edit("job", {"group": "h"})
+    else:
+        jobs.edit("job", {"concurrency": 1} if limit == "job" else {"overlap": "queue"})
+    settings.SCHEDULER_WINDOW = 100
+    claims.finish(running.run, Outcome())
+    assert len(rig.start()) == 1
+    assert rig.story() == ["succeeded", "running", "waiting", "waiting", "waiting"]
