@@ -297,24 +297,3 @@ def test_the_schema_refuses_a_second_run_for_a_slot(rig, every_day):
     run = recording.skipped(job, key="k", source="manual", slot=clock.now(), cause="", reason="")
     assert len(recording.insert([run, run])) == 1
     assert recording.insert([run]) == {}
-
-
-@pytest.mark.parametrize("days", [100, 101, 102, 201])
-def test_catching_up_skips_no_slot_at_the_edge_of_a_batch(rig, every_day, days):
-    every_day(missed="all")
-    rig.rewind(days=days)
-    rig.fire()
-    assert rig.story() == ["waiting"] * days
-
-
-def test_backfill_runs_a_slot_that_expired_in_the_broker(rig, every_day):
-    every_day(expire_after="1m")
-    rig.rewind(days=1)
-    rig.fire()
-    rig.send()
-    Run.objects.update(expires_at=F("expires_at") - timedelta(minutes=1))
-    rig.work()
-    assert rig.story() == [("expired", 1)]
-    assert runs.backfill("job", clock.now() - timedelta(days=1), clock.now()) == 1
-    rig.work()
-    assert rig.story() == ["succeeded"]

@@ -1,0 +1,30 @@
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+
+from groundwork import clock
+from scheduler import runs
+from scheduler.models import Run
+from tests.scheduler.test_firing import daily_at
+
+
+@pytest.mark.parametrize("days", [100, 101, 102, 201])
+def test_catching_up_skips_no_slot_at_the_edge_of_a_batch(rig, days):
+    rig.add(cron=daily_at(12), missed="all")
+    rig.rewind(days=days)
+    rig.fire()
+    assert rig.story() == ["waiting"] * days
+
+
+def test_backfill_runs_a_slot_that_expired_in_the_broker(rig):
+    rig.add(cron=daily_at(12), expire_after="1m")
+    rig.rewind(days=1)
+    rig.fire()
+    rig.send()
+    Run.objects.update(expires_at=F("expires_at") - timedelta(minutes=1))
+    rig.work()
+    assert rig.story() == [("expired", 1)]
+    assert runs.backfill("job", clock.now() - timedelta(days=1), clock.now()) == 1
+    rig.work()
+    assert rig.story() == ["succeeded"]
