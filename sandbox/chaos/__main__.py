@@ -1,0 +1,91 @@
+"""Run the whole product under storms of faults, on servers of its own, and judge from outside."""
+
+import argparse
+import secrets
+import sys
+from pathlib import Path
+
+import django
+from django.conf import settings
+from rich.console import Console
+
+from groundwork.errors import Refused
+from sandbox import programs, reaper
+from sandbox.chaos.options import Options
+from sandbox.chaos.outcome import Outcome
+from sandbox.isolation import isolate
+from sandbox.ports import HOST
+from sandbox.servers import Postgres, Valkey
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m sandbox.chaos", description=__doc__)
+    add = parser.add_argument
+    add("--seeds", type=int, nargs="+", default=[1, 2, 3, 4], help="a storm each (1 2 3 4)")
+    add("--seconds", type=duration, default=Options.seconds, help="of a storm (%(default)s)")
+    add("--patience", type=duration, default=Options.patience, help="after it (%(default)s)")
+    add("--lease", type=duration, help="a run's lease in seconds, in place of production's")
+    add("--only", nargs="+", default=Options.only, metavar="FAULT", help="such as 'valkey:*'")
+    add("--logs", type=Path, metavar="FOLDER", help="keep every process's log here")
+    given = vars(parser.parse_args())
+    seeds = dict.fromkeys(given.pop("seeds"))
+    try:
+        return run(list(seeds), Options(**given))
+    except Refused as refusal:
+        print(refusal, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def duration(text: str) -> float:
+    if not 1 <= (seconds := float(text)) <= 600:
+        raise argparse.ArgumentTypeError("give from 1 to 600 seconds")
+    return seconds
+
+
+def run(seeds: list[int], options: Options) -> int:
+    programs.installed()  # While the caller's proxy settings still apply.
+    home = reaper.temporary_folder()
+    postgres, valkey = Postgres(home), Valkey(home)
+    isolate(postgres.settings | valkey.settings | _settings(home, options))
+    django.setup()
+    from sandbox.chaos.billing import CHARGE_EVERY
+    from sandbox.chaos.stage import Stage
+    from sandbox.chaos.trial import Trial
+
+    whose = "not production's" if options.lease else "as in production"
+    console.print(
+        f"The lease is {settings.SCHEDULER_LEASE_SECONDS:g} s, {whose}. Timeouts and retries are "
+        f"production's. charge-due runs every {CHARGE_EVERY}, not hourly."
+    )
+    total, failures = Outcome(), []
+    for seed in seeds:
+        stage = Stage(home / f"seed-{seed}", postgres, valkey)
+        outcome = Trial(stage, seed, options, console.print).run()
+        console.print(f"Seed {seed}: {outcome.summary()}")
+        failures += [f"Seed {seed}: {failure}" for failure in outcome.failures()]
+        total.add(outcome)
+    total.show(console)
+    console.print(f"\n{total.summary()}", style="bold red" if failures else "bold green")
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _settings(home: Path, options: Options) -> dict[str, str]:
+    return {
+        "DJANGO_SETTINGS_MODULE": "config.settings",
+        "SECRET_KEY": secrets.token_urlsafe(50),
+        "SHOWRUNNER_HOME": str(home),
+        "EMAIL_URL": "dummymail://",
+        "CELERY_IMPORTS": "sandbox.chaos.tasks",
+        "OUTBOX_ALLOWED_NETWORKS": f"{HOST}/32",
+        "SCHEDULER_LEASE_SECONDS": str(options.lease or ""),
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(main())
