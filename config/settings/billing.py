@@ -35,8 +35,9 @@ BILLING_JOBS: list[dict[str, Any]] = [
             "name": "charge-due",
             "task": "payments.charge_due",
             "cron": "0 * * * *",
-            "retries": 3,
-            "retry_delay": "1m",
+            # Soon, since no slot runs while a retry waits, and then for most of the hour.
+            "retries": 9,
+            "retry_delay": "5s",
             "timeout": "6h",
             "alert_after": "3h",
             "description": "Renews every subscription that is due, oldest first.",
