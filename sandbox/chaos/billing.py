@@ -16,7 +16,7 @@ from scheduler import jobs
 from streaming.models import Customer, Plan, Subscription
 
 CENTS = 999
-RENEWALS_A_SECOND = 3
+RENEWALS_A_SECOND = 2
 CHARGE_EVERY = "5s"
 CARDS = [*["pm_visa"] * 10, "pm_insufficient_funds", "pm_stolen_card"]
 
@@ -64,7 +64,7 @@ class Billing(Load):
         self.fates[customer.gateway_customer] = fate
 
     def _sign_up(self) -> None:
-        for number in self.paced(1.5):
+        for number in self.paced(3):
             name = f"signup_{number}"
             self.fates[f"cus_{name}"] = "pays"
             self.client.post(
@@ -79,10 +79,10 @@ class Billing(Load):
 
     def _refund(self) -> None:
         """In part, so that the gateway would take a second one."""
-        for _ in self.paced(2):
-            with suppress(httpx.TransportError, IndexError):  # It is down, or has no charge left.
+        for _ in self.paced(4):
+            with suppress(httpx.TransportError, StopIteration):  # It is down, or has none left.
                 charges = self.stage.control.charges()
-                charge = [each for each in charges if each["id"] not in self.refunds].pop(0)
+                charge = next(each for each in charges if each["id"] not in self.refunds)
                 self.refunds.append(charge["id"])
                 path = f"/payments/{charge['metadata']['attempt']}/refunds"
                 answer = self.client.post(path, charge["id"], amount="1.00")

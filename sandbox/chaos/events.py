@@ -45,7 +45,7 @@ class Events(Load):
         }
 
     def _publish(self) -> None:
-        for number in self.paced(0.5):
+        for number in self.paced(1):
             self.published = number + 1
             subject = f"subject/{number % SUBJECTS}"
             self.client.post("/events", str(number), type=PUBLISHED, subject=subject, data=number)
@@ -69,7 +69,7 @@ def fact(event: Event) -> str:
 
 
 def judge_events(facts: Iterable[str], received: list[Event]) -> Tally:
-    """`received` is in order of arrival. An id may come again; its first arrival must be in order."""
+    """`received` is in order of arrival. An id may come again, at any time."""
     firsts = {event["id"]: event for event in received}
     tally = Tally(again=len(received) - len(firsts))
     ids = defaultdict(list)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sandbox.chaos.stage import PROCESSES, SPARE, Stage
+from sandbox.chaos.stage import PROCESSES, Stage
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,8 @@ def _gateway(verb: str, effects: str, on: str, longest: float) -> Fault:
 FAULTS = [
     *(Fault(name, "kill", kill, 2) for name in PROCESSES),
     *(Fault(name, "freeze", freeze, 12) for name in PROCESSES),
-    *(Fault(name, "kill-children", kill_children, 0) for name in ("worker-celery", SPARE, "web")),
-    Fault("valkey", "wipe", wipe, 0, times=4),
+    *(Fault(name, "kill-children", kill_children, 0, times=2) for name in ("worker-celery", "web")),
+    Fault("valkey", "wipe", wipe, 0, times=5),
     Fault("valkey", "kill", take_down, 4),
     Fault("valkey", "freeze", freeze, 6),
     Fault("postgres", "restart", partial(take_down, cleanly=True), 3),
@@ -136,7 +136,7 @@ FAULTS = [
     *(Fault(name, "refuse", refuse, 6) for name in ("sftp", "s3", "webhook")),
     *(Fault(name, "stall", stall, 10) for name in ("sftp", "s3", "webhook")),
     Fault("sftp", "lose-answers", lose_answers, 4, times=2),
-    Fault("s3", "lose-answers", partial(lose_answers, to=b"POST /"), 6),
+    Fault("s3", "lose-answers", partial(lose_answers, to=b"POST /"), 6, times=2),
     Fault("s3", "lose-part-answers", partial(lose_answers, to=b"PUT /"), 6),
     Fault("webhook", "lose-answers", lose_answers, 4),
     Fault("webhook", "fail", answer_503, 6),

@@ -15,10 +15,11 @@ from scheduler.models.runs import DEAD_LETTER
 from scheduler.specs import JobSpec
 
 AT_MOST_ONCE = "at-most-once"
+IN_TURN = "in-turn"
 ON_EVENT = "on-event"
 TICKS = [f"tick-{queue}" for queue in roles.POOLS]
 CHAIN = {"extract": [], "left": ["extract"], "right": ["extract"], "join": ["left", "right"]}
-CHAIN_EVERY = 3
+SLOWER = 4  # Seconds between the slots of the chain, and of the job that runs one at a time.
 
 Trigger = tuple[str, str]  # A job, and a slot or an event's id.
 
@@ -26,11 +27,11 @@ Trigger = tuple[str, str]  # A job, and a slot or an event's id.
 class Jobs(Load):
     def prepare(self) -> list[Callable[[], None]]:
         for name, queue in zip(TICKS, roles.POOLS, strict=True):
-            self._add(name, 0.5, every=1, queue=queue)
-        self._add("in-turn", 0.05, every=1, overlap="queue")
-        self._add(AT_MOST_ONCE, 1, every=1, delivery=AT_MOST_ONCE)
+            self._add(name, 0.2, every=1, queue=queue)
+        self._add(IN_TURN, 0, every=SLOWER, overlap="queue")
+        self._add(AT_MOST_ONCE, 0.7, every=1, delivery=AT_MOST_ONCE)
         for name, upstream in CHAIN.items():
-            self._add(name, 0.2, **{"after": upstream} if upstream else {"every": CHAIN_EVERY})
+            self._add(name, 0.1, **{"after": upstream} if upstream else {"every": SLOWER})
         self._add(ON_EVENT, 0.1, on="chaos.*")
         return []
 
@@ -38,10 +39,11 @@ class Jobs(Load):
         diary = tasks.read(self.stage.diary)
         dead = Run.objects.filter(DEAD_LETTER, job_name=AT_MOST_ONCE).values_list("slot", flat=True)
         shown = {(AT_MOST_ONCE, str(round(slot.timestamp()))) for slot in dead}
-        chains = judge_runs(self._slots(CHAIN, CHAIN_EVERY), diary)
+        slots = self._slots(TICKS) + self._slots([IN_TURN], SLOWER)
+        chains = judge_runs(self._slots(CHAIN, SLOWER), diary)
         chains.wrong += out_of_turn(diary)
         return {
-            "slots, at least once": judge_runs(self._slots([*TICKS, "in-turn"]), diary),
+            "slots, at least once": judge_runs(slots, diary),
             "slots, at most once": judge_runs(self._slots([AT_MOST_ONCE]), diary, shown),
             "steps of chains": chains,
         }

@@ -48,8 +48,9 @@ class Outcome:
         total = sum(self.tallies.values(), Tally())
         recovery = "never" if total.owed else f"in {max(self.recovery.values()):.0f} s"
         return (
-            f"{self.faults.total()} faults, {total.done:,} operations done, {len(total.owed)} lost, "
-            f"{len(total.repeated)} repeated, {len(total.wrong)} wrong, recovered {recovery}"
+            f"{self.faults.total()} faults, {total.done:,} operations done, "
+            f"{len(total.owed)} lost, {len(total.repeated)} repeated, {len(total.wrong)} wrong, "
+            f"recovered {recovery}"
         )
 
     def show(self, console: Console) -> None:

@@ -26,13 +26,14 @@ PROCESSES = [*BEATS, *WORKERS, "web"]
 
 # Slow enough for a kill to find charges under way, and as unhelpful as Stripe is allowed to be.
 GATEWAY_HABITS = {"latency": 0.4, "ignore_idempotency": True, "webhook_copies": 2}
+LINK_BYTES_A_SECOND = 4_000_000
 
 
 class DistantProxy(Proxy):
     """On bare loopback a transfer is over before any fault can find it."""
 
     def _admit(self, link: _Link, direction: Direction, size: int) -> int:
-        time.sleep(0.01)
+        time.sleep(size / LINK_BYTES_A_SECOND)
         return super()._admit(link, direction, size)
 
 
@@ -89,7 +90,7 @@ class Stage:
             CHAOS_DIARY=str(self.diary),
         )
         self.diary.touch()
-        spare = f"{roles.WORKER} -n spare@%h --concurrency 6"
+        spare = f"{roles.WORKER} -n spare@%h --pool threads --concurrency 24"
         self.processes = {
             **{name: self.fleet.role(name) for name in roles.WORKERS},
             SPARE: self.fleet.spawn(*roles.resolve(spare), name=SPARE),

@@ -109,7 +109,7 @@ class Trial:
         """Each kind's time is that of the first look after the last one that found work owed."""
         asking = not all(driver.done() and not driver.result() for driver in drivers)
         tallies = self._judge(calm)
-        for name, tally in tallies.items():
+        for name in tallies:
             if name in self._owing or name not in self.recovery:
                 self.recovery[name] = time.time() - calm
         self._owing = {name for name, tally in tallies.items() if tally.owed}

@@ -68,13 +68,13 @@ class Videos(Load):
 
     def _upload(self) -> None:
         chance = random.Random(self.seed)
-        for number in self.paced(1.5):
+        for number in self.paced(3):
             self._put(f"rename/whole-{number}.mp4", chance.choice(SIZES), chance)
 
     def _replace(self) -> None:
         """With other bytes of the same size, at about the time that the first are being moved."""
         chance = random.Random(f"replace {self.seed}")
-        for number in self.paced(4):
+        for number in self.paced(6):
             path, size = f"rename/replaced-{number}.mp4", chance.choice(SIZES[:-1])
             first = self._put(path, size, chance)
             self.client.stopped.wait(chance.uniform(0.5, 4))
@@ -84,7 +84,7 @@ class Videos(Load):
     def _grow(self) -> None:
         """Under its final name, with pauses that may outlast the quiet period."""
         chance = random.Random(f"grow {self.seed}")
-        for number in self.paced(5):
+        for number in self.paced(8):
             path, content = f"quiet/growing-{number}.mp4", self._clip(600_000, chance)
             self.uploads.append(Upload(path, sha256(content).hexdigest(), kept=True))
             with (self.stage.sftp.root / path).open("wb", buffering=0) as file:

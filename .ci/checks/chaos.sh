@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# One short storm of every fault, and then the proof that its judge can fail.
+set -euo pipefail
+make --silent chaos OPTIONS="--seeds 1 --seconds 30 --lease 10"
+.venv/bin/pytest -n0 -m slow tests/chaos
