@@ -22,7 +22,7 @@ def test_a_product_without_its_guards_is_caught_losing_and_repeating(tmp_path):
     for package in ROOT.glob("*/__init__.py"):
         shutil.copytree(package.parent, tmp_path / package.parent.name)
     # Beat no longer sends lost messages again, and a worker executes each attempt twice.
-    disable(tmp_path / "scheduler/dispatch.py", "if short > 0:", "if False:")
+    disable(tmp_path / "scheduler/beat.py", "dispatch.resend_lost(self._publisher)", "pass")
     call = "traced = tracer(id, args, kwargs, request)"
     disable(tmp_path / "scheduler/worker/execution.py", call, f"{call}; {call}")
 
