@@ -94,8 +94,8 @@ def lateness(seconds: int) -> None:
             )
             time.sleep((end - clock.now()).total_seconds() + 1)
         warm = Run.objects.filter(slot__gte=start + timedelta(seconds=WARM_UP))
-        started = warm.exclude(started_at=None).values_list("slot", "started_at")
-        late = [(at - slot).total_seconds() * 1000 for slot, at in started]
+        started = warm.values_list("slot", "started_at")
+        late = [(at - slot).total_seconds() * 1000 for slot, at in started if at]
         assert len(late) == 100 * seconds, f"{len(late)} slots of {100 * seconds} ran"
         harness.record(f"Slot to start at 100 runs/s, {title}: p99", _p99(late), "ms", at_most=250)
     _reset()
@@ -212,7 +212,9 @@ def _peer(fleet: Fleet, *arguments: object) -> Process:
 
 
 def _worker(fleet: Fleet) -> None:
-    fleet.worker("-Q", "celery", "-c", PROCESSES, *QUIET, env={"CELERY_WORKER_SEND_TASK_EVENTS": "off"})
+    fleet.worker(
+        "-Q", "celery", "-c", PROCESSES, *QUIET, env={"CELERY_WORKER_SEND_TASK_EVENTS": "off"}
+    )
     harness.wait_until(status.live_workers().exists)
 
 

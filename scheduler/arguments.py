@@ -18,7 +18,7 @@ LONGEST_ARGUMENTS = 64_000
 DEEPEST_ARGUMENTS = 32
 
 
-class Shape(pydantic.BaseModel, extra="forbid", frozen=True):
+class Shape(pydantic.BaseModel, extra="forbid"):
     """The values that a task takes, in the order of its parameters."""
 
     @classmethod

@@ -65,7 +65,7 @@ class Request(Shape):
         """httpx could follow redirects, but would read each one's body, however long, would
         give each the whole timeout, and would hand our headers to any host."""
         deadline = time.monotonic() + self.timeout
-        method = self.method or ("GET" if self.body is None else "POST")
+        method: str = self.method or ("GET" if self.body is None else "POST")
         url = home = httpx.URL(self.url)
         content, headers = self._content()
         for _ in range(MOST_REDIRECTS + 1):

@@ -3,7 +3,6 @@ import signal
 
 import psutil
 import pytest
-from celery import current_app
 
 from groundwork.errors import Refused
 from scheduler import runs
@@ -87,8 +86,7 @@ def test_mail_that_cannot_be_sent_does_not_fail_the_run(rig, settings, tmp_path)
     assert "was not mailed" in last_attempt(run).log
 
 
-def test_showrunner_run_needs_no_job(cli, capfd, monkeypatch):
-    monkeypatch.setitem(current_app.conf, "task_always_eager", False)  # The command sets it.
+def test_showrunner_run_needs_no_job(cli, capfd):
     cli("run", "scheduler.command", "--args", '["echo all is well"]')
     assert "all is well" in capfd.readouterr().err
 

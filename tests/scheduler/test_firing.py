@@ -292,6 +292,19 @@ def test_pruning_keeps_what_matters_and_brings_no_slot_back(rig, every_day):
     assert sorted(Run.objects.values_list("job_name", flat=True)) == ["dead", "recent"]
 
 
+def test_a_schedule_that_always_fails_cannot_fill_the_disk(rig, every_day, monkeypatch):
+    every_day(task="t.fail", missed="all")
+    rig.rewind(days=4)
+    rig.fire()
+    runs.request("job", key="real work")
+    rig.work()
+    Run.objects.update(finished_at=F("finished_at") - timedelta(days=31))
+    assert pruning.prune() == 0
+    monkeypatch.setattr(pruning, "MOST_DEAD_LETTERS", 3)
+    assert pruning.prune() == 4
+    assert [run.key for run in rig.runs()] == ["request:real work"]
+
+
 def test_the_schema_refuses_a_second_run_for_a_slot(rig, every_day):
     [job] = definitions.read([every_day().pk])
     run = recording.skipped(job, key="k", source="manual", slot=clock.now(), cause="", reason="")

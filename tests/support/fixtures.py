@@ -34,8 +34,11 @@ def minio():
 @pytest.fixture(scope="session")
 def django_db_setup(postgres, django_db_blocker):
     """The server is ours, so DATABASE_URL itself is the test database, for child processes too."""
+    from tests.support import resetting
+
     with django_db_blocker.unblock():
         call_command("migrate", verbosity=0, skip_checks=True)
+        resetting.take_snapshot()
     yield
     connections.close_all()
 

@@ -36,13 +36,21 @@ class Command(BaseCommand):
         args, kwargs = parse_json(task_args, "--args"), parse_json(task_kwargs, "--kwargs")
         arguments.check(args, kwargs)
         arguments.check_for_task(task, args, kwargs, by=audit.shell_user())
-        # Whatever the task hands on runs here too.
-        current_app.conf.task_always_eager = True
-        with _reporting():
+        with _eagerly(), _reporting():
             result = found.apply(args, kwargs)
         if not result.successful():
             raise CommandError(f"{task} failed: {describe(result.result)}")
         self.stdout.write(json.dumps(result.result, default=str, indent=2))
+
+
+@contextmanager
+def _eagerly() -> Iterator[None]:
+    """Whatever the task hands on runs here too."""
+    before, current_app.conf.task_always_eager = current_app.conf.task_always_eager, True
+    try:
+        yield
+    finally:
+        current_app.conf.task_always_eager = before
 
 
 @contextmanager
