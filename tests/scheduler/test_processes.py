@@ -75,7 +75,9 @@ def test_every_slot_runs_once_through_kills_freezes_a_wipe_and_restarts(
         assert jobs.get(f"tick{n}").periodic_task.total_run_count == len(ran)
 
 
-def test_a_prefork_worker_ends_every_kind_of_bad_attempt(rig, processes):
+def test_a_prefork_worker_ends_every_kind_of_bad_attempt(rig, processes, monkeypatch):
+    # As in production, the pool notices a dead child before that child's lease runs out.
+    monkeypatch.setenv("SCHEDULER_LEASE_SECONDS", "15")
     processes.beat()
     worker = processes.worker("-c", 7).wait_for("ready.")
     timed_out = start(rig, "slow", "t.sleep", args=[600], timeout="1s")
