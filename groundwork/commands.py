@@ -68,10 +68,6 @@ class BaseCommand(TyperCommand):
         self.stdout.write("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def parse_json(text: str, option: str) -> Any:
     try:
         return json.loads(text)

@@ -19,11 +19,9 @@ class JobAdmin(ModelAdmin):
 """
 
 from groundwork.admin.actions import action, actor
-from groundwork.admin.counts import bounded_count
 from groundwork.admin.display import (
     Tone,
     badge,
-    counted,
     duration,
     link,
     list_url,
@@ -32,6 +30,7 @@ from groundwork.admin.display import (
     relative,
 )
 from groundwork.admin.pages import ModelAdmin, ReadOnlyAdmin, ReadOnlyInline, register
+from groundwork.counts import bounded_count, counted
 
 __all__ = [
     "ModelAdmin",

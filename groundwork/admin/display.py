@@ -13,8 +13,6 @@ from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.safestring import mark_safe
 
-from groundwork.admin.counts import AtLeast
-
 Tone: TypeAlias = Literal["success", "info", "warning", "danger", "neutral"]
 
 EMPTY = "-"
@@ -58,12 +56,6 @@ def relative(instant: datetime | None) -> str:
         f"{timezone.localtime(instant):%Y-%m-%d %H:%M:%S %Z}",
         "now" if not ahead else f"in {rounded}" if ahead > 0 else f"{rounded} ago",
     )
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    """`1 job`, `2,500 jobs`."""
-    figure = str(number) if isinstance(number, AtLeast) else f"{number:,}"
-    return f"{figure} {noun if number == 1 else plural or noun + 's'}"
 
 
 def link(target: Model | str | None, text: object = None) -> str:

@@ -17,8 +17,8 @@ from unfold import admin as unfold
 
 from groundwork import audit
 from groundwork.admin.actions import actor, as_button
-from groundwork.admin.counts import BoundedPaginator
 from groundwork.admin.display import list_url
+from groundwork.counts import BoundedPaginator
 from groundwork.errors import Refused
 
 Page = TypeVar("Page", bound=type)

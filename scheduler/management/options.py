@@ -1,4 +1,4 @@
-"""The options that `jobs add` and `jobs edit` share, and the times that commands take."""
+"""What the scheduler's commands take: a job's fields, a choice of jobs, and times."""
 
 import inspect
 from collections.abc import Callable
@@ -6,10 +6,13 @@ from datetime import datetime, time
 from typing import Annotated, Any, TypeVar
 
 import typer
+from django.db.models import QuerySet
 
 from groundwork.commands import parse_json
 from groundwork.errors import Refused
+from scheduler import groups, jobs
 from scheduler.calendars.cron import zone
+from scheduler.models import Job
 from scheduler.specs import JobSpec, in_utc
 
 Handler = TypeVar("Handler", bound=Callable[..., None])
@@ -95,6 +98,14 @@ def job_fields(options: dict[str, Any]) -> dict[str, Any]:
         elif value is not None and value != []:
             fields[field] = _read(field, value)
     return fields
+
+
+def chosen_jobs(names: list[str] | None, group: str | None) -> QuerySet[Job]:
+    if bool(names) == bool(group):
+        raise Refused("Give jobs' names or --group.")
+    if group:
+        return Job.objects.filter(group=groups.get(group).name)
+    return Job.objects.filter(pk__in=[jobs.get(name).pk for name in names or []])
 
 
 def instant(text: str, tz: str, option: str, *, end_of_day: bool = False) -> datetime:

@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from console import tokens
 from console.models import Token
-from groundwork import audit
-from groundwork.admin import counts, duration, relative
+from groundwork import audit, counts
+from groundwork.admin import duration, relative
 from groundwork.errors import Refused
 
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from django.db.models import QuerySet
 from django.utils import timezone
 from django_typer.management import command
 
 from groundwork import clock
 from groundwork.audit import shell_user
-from groundwork.commands import ESCAPES, BaseCommand, JsonFlag, counted
+from groundwork.commands import ESCAPES, BaseCommand, JsonFlag
+from groundwork.counts import counted
 from groundwork.errors import Refused
-from scheduler import durations, groups, jobs
+from scheduler import durations
 from scheduler.calendars.cron import zone
 from scheduler.crontabs import comparing, importing, reading, switching
 from scheduler.crontabs.importing import Imported, Result, Source
+from scheduler.management.options import chosen_jobs
 from scheduler.models import Job
 from scheduler.shell import access
 
@@ -74,7 +75,7 @@ class Command(BaseCommand):
         as_json: JsonFlag = False,
     ) -> None:
         """Show the slots of jobs in shadow, and what their workers reported."""
-        chosen = _chosen(names, group) if names or group else Job.objects.all()
+        chosen = chosen_jobs(names, group) if names or group else Job.objects.all()
         rows = comparing.compare(chosen, clock.now() - durations.parse(since))
         columns = ["name", "recorded", "not_ready", "last_slot", "verdict", "report"]
         if slots:
@@ -85,13 +86,13 @@ class Command(BaseCommand):
     @command()
     def live(self, names: Names = None, group: GroupName = None) -> None:
         """Execute jobs from their next slot on. Take their lines out of the crontab first."""
-        count = switching.to_live(_chosen(names, group), by=shell_user())
+        count = switching.to_live(chosen_jobs(names, group), by=shell_user())
         self.stdout.write(f"Switched {counted(count, 'job')} to live.")
 
     @command()
     def shadow(self, names: Names = None, group: GroupName = None) -> None:
         """Go back to recording slots and executing nothing."""
-        count = switching.to_shadow(_chosen(names, group), by=shell_user())
+        count = switching.to_shadow(chosen_jobs(names, group), by=shell_user())
         self.stdout.write(f"Switched {counted(count, 'job')} to shadow.")
 
 
@@ -103,14 +104,6 @@ def _content(file: str) -> bytes:
             return opened.read(reading.LARGEST_FILE + 1)
     except OSError as error:
         raise Refused(f"{file} cannot be read: {error.strerror}.") from None
-
-
-def _chosen(names: list[str] | None, group: str | None) -> QuerySet[Job]:
-    if bool(names) == bool(group):
-        raise Refused("Give jobs' names or --group.")
-    if group:
-        return Job.objects.filter(group=groups.get(group).name)
-    return Job.objects.filter(pk__in=[jobs.get(name).pk for name in names or []])
 
 
 def _row(imported: Imported) -> dict[str, Any]:

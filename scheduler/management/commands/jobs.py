@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import typer
 from django.core.management import CommandError
-from django.db.models import QuerySet
 from django.utils import timezone
 from django_typer.management import command
 
 from groundwork.audit import shell_user
-from groundwork.commands import ESCAPES, BaseCommand, JsonFlag, counted, parse_json
+from groundwork.commands import ESCAPES, BaseCommand, JsonFlag, parse_json
+from groundwork.counts import counted
 from groundwork.errors import Refused
 from scheduler import (
     applying,
@@ -29,7 +29,14 @@ from scheduler import (
 )
 from scheduler.calendars import Cron
 from scheduler.management import diffs
-from scheduler.management.options import Name, Zone, instant, job_fields, with_job_options
+from scheduler.management.options import (
+    Name,
+    Zone,
+    chosen_jobs,
+    instant,
+    job_fields,
+    with_job_options,
+)
 from scheduler.models import Group, Job, State
 from scheduler.specs import JobSpec
 
@@ -83,7 +90,7 @@ class Command(BaseCommand):
     @command()
     def remove(self, names: Names = None, group: GroupName = None) -> None:
         """Remove jobs. Their waiting runs are cancelled, and their history is kept."""
-        count = jobs.remove(_chosen(names, group), by=shell_user())
+        count = jobs.remove(chosen_jobs(names, group), by=shell_user())
         self.stdout.write(f"Removed {counted(count, 'job')}.")
 
     @command()
@@ -93,7 +100,7 @@ class Command(BaseCommand):
             pauses.pause_group(scope, by=shell_user())
             self.stdout.write(f"Paused {Group(name=scope)}.")
         else:
-            count = pauses.pause(_chosen(names, None), by=shell_user())
+            count = pauses.pause(chosen_jobs(names, None), by=shell_user())
             self.stdout.write(f"Paused {counted(count, 'job')}.")
 
     @command()
@@ -103,7 +110,7 @@ class Command(BaseCommand):
             pauses.resume_group(scope, by=shell_user())
             self.stdout.write(f"Resumed {Group(name=scope)}. Jobs paused on their own stay paused.")
             return
-        count = pauses.resume(chosen := _chosen(names, None), by=shell_user())
+        count = pauses.resume(chosen := chosen_jobs(names, None), by=shell_user())
         self.stdout.write(f"Resumed {counted(count, 'job')}.")
         for job in filter(pauses.is_paused, chosen):
             self.stdout.write(f"{job} is still paused, with its group or with everything.")
@@ -244,11 +251,3 @@ def _scope(names: list[str] | None, group: str | None, everything: bool) -> str 
     if sum(map(bool, [names, group, everything])) != 1:
         raise Refused("Give jobs' names, or --group, or --all.")
     return Group.EVERYTHING if everything else group
-
-
-def _chosen(names: list[str] | None, group: str | None) -> QuerySet[Job]:
-    if bool(names) == bool(group):
-        raise Refused("Give jobs' names or --group.")
-    if group:
-        return Job.objects.filter(group=groups.get(group).name)
-    return Job.objects.filter(pk__in=[jobs.get(name).pk for name in names or []])

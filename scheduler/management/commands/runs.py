@@ -6,7 +6,8 @@ from django.db.models import QuerySet
 from django_typer.management import command
 
 from groundwork.audit import shell_user
-from groundwork.commands import ESCAPES, BaseCommand, JsonFlag, counted
+from groundwork.commands import ESCAPES, BaseCommand, JsonFlag
+from groundwork.counts import counted
 from groundwork.errors import Refused
 from scheduler import jobs, rows, runs, status
 from scheduler.models import Job, Run, State

@@ -21,6 +21,12 @@ def bounded_count(rows: QuerySet[Any], limit: int = LIMIT) -> int:
     return AtLeast(limit) if found > limit else found
 
 
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """`1 job`, `2,500 jobs`."""
+    figure = str(number) if isinstance(number, AtLeast) else f"{number:,}"
+    return f"{figure} {noun if number == 1 else plural or noun + 's'}"
+
+
 class BoundedPaginator(Paginator):  # type: ignore[type-arg]
     """Counts `LIMIT` rows past the page being read, so every page can still be reached."""
 
