@@ -17,7 +17,7 @@ FINAL = State.SUCCEEDED, State.FAILED, State.CANCELLED, State.SKIPPED
 @transaction.atomic
 def end(runs: QuerySet[Run], state: str, cause: str, reason: str) -> int:
     """End runs that no worker is running, and say how many."""
-    ids = list(runs.select_for_update(no_key=True, of=["self"]).values_list("pk", flat=True))
+    ids = lock(runs)
     for start in range(0, len(ids), sql.BATCH):
         batch = ids[start : start + sql.BATCH]
         Run.objects.filter(pk__in=batch).update(
@@ -31,6 +31,11 @@ def end(runs: QuerySet[Run], state: str, cause: str, reason: str) -> int:
         )
         announce(batch)
     return len(ids)
+
+
+def lock(runs: QuerySet[Run]) -> list[int]:
+    """Runs are locked before the chains that their ends carry on, or the two could deadlock."""
+    return list(runs.select_for_update(no_key=True, of=["self"]).values_list("pk", flat=True))
 
 
 def announce(ids: Sequence[int], *, again: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Turning due slots into runs: claim the jobs, insert the runs and advance, in one transaction."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -35,6 +36,10 @@ LOCK_DUE = """
     SELECT j.id, j.lane FROM scheduler_job j JOIN django_celery_beat_periodictask p USING (id)
     WHERE j.next_due_at <= now() AND j.lane BETWEEN %(low)s AND %(high)s AND j.planned
     ORDER BY j.next_due_at, j.lane LIMIT %(batch)s FOR NO KEY UPDATE SKIP LOCKED
+"""
+LOCK_OWED = """
+    SELECT id FROM scheduler_job WHERE id = ANY(%(ids)s::int[]) AND next_due_at <= now() AND planned
+    LIMIT %(batch)s FOR NO KEY UPDATE
 """
 OPEN_GAPS = "SELECT id, cause FROM scheduler_run WHERE id = ANY(%(ids)s::bigint[])"
 WIDEN_GAPS = """
@@ -80,6 +85,13 @@ def fire_due(lanes: tuple[int, int] = ALL_LANES) -> int:
         return len(due)
     others = [(low, flood - 1), (flood + 1, high)]
     return len(due) + sum(fire_due((low, high)) for low, high in others if low <= high)
+
+
+def fire_owed(ids: Iterable[int]) -> None:
+    """Account for all that these jobs owe, before the caller's transaction changes them."""
+    jobs = sql.array(ids)
+    while owing := sql.fetch(LOCK_OWED, ids=jobs, batch=sql.BATCH):
+        _Batch(definitions.read(row.id for row in owing)).fire()
 
 
 def seconds_until_due() -> float | None:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 from django.db import transaction
 
-from scheduler import sql
+from scheduler import definitions, recording, sql
 from scheduler.pauses import PAUSED_SQL
+from scheduler.routing import Router
 
 # One beat at a time hands out seats.
 ADVISORY_LOCK = "hashtext('scheduler.gates'), 0"
@@ -80,6 +81,18 @@ RECALL_TO_JOB = """
     WHERE j.id = ANY(%(ids)s::int[]) AND r.job_id = j.id AND finished_at IS NULL AND gate <> ''
       AND (gate IN ('group', 'queue') OR r."group" <> j."group")
 """
+PLACES = "json_to_recordset(%(places)s) AS n(job_id int, queue text, priority int)"
+# With a new task id, the message that stays behind can claim nothing.
+TAKE_BACK = f"""
+    UPDATE scheduler_run r
+    SET state = 'waiting', gate = 'job', lease_until = NULL, task_id = gen_random_uuid()
+    FROM {PLACES}
+    WHERE r.job_id = n.job_id AND finished_at IS NULL AND state = 'queued' AND r.queue <> n.queue
+"""
+REROUTE = f"""
+    UPDATE scheduler_run r SET queue = n.queue, priority = n.priority FROM {PLACES}
+    WHERE r.job_id = n.job_id AND finished_at IS NULL
+"""
 HAS_A_SEAT = f"""
     SELECT {JOB_SEATS} > 0 AND {GROUP_SEATS} > 0 AS free
     FROM scheduler_job j LEFT JOIN scheduler_group g ON g.name = j."group" WHERE j.id = %(id)s
@@ -112,3 +125,13 @@ def has_a_seat(job_id: int) -> bool:
 def recall_jobs(ids: Iterable[int]) -> None:
     """Have the waiting runs of these locked jobs pass their gates again, under new limits."""
     sql.fetch(RECALL_TO_JOB, ids=sql.array(ids))
+
+
+def reroute_jobs(ids: Iterable[int]) -> None:
+    """Give the unfinished runs of these locked jobs their job's new queue and priority."""
+    router = Router()
+    places = [
+        {"job_id": job.id, **recording.placement(job, router)} for job in definitions.read(ids)
+    ]
+    for statement in TAKE_BACK, REROUTE:
+        sql.fetch(statement, places=sql.records(places))

@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from groundwork import audit, clock
 from groundwork.audit import Actor
 from groundwork.errors import Refused
-from scheduler import arguments, endings, gates, links, listeners, planning, sql, storing
+from scheduler import arguments, endings, firing, gates, links, listeners, planning, sql, storing
 from scheduler.calendars import Cron
 from scheduler.models import Job, Link, Run, State
 from scheduler.selections import MOST_NAMED, audit_each
@@ -29,6 +29,7 @@ LOCK_BY_NAME = """
 DELETE = "DELETE FROM django_celery_beat_periodictask WHERE id = ANY(%(ids)s::int[])"
 TIMING = "cron", "every", "at", "solar", "start", "end"
 LIMITS = {"overlap", "concurrency", "group"}
+PLACEMENT = {"queue", "priority", "task"}
 
 # Given a new definition and the stored one, under its lock, gives the one to store or raises.
 Vet = Callable[[JobSpec, JobSpec | None], JobSpec]
@@ -131,6 +132,7 @@ def _save(
     try:
         written = dict(zip(storing.insert(added), added, strict=True)) if added else {}
         if changed:
+            firing.fire_owed(changed)
             storing.update(changed)
     except IntegrityError:
         raise NameTaken("Another job has that name, or has just taken it.", field="name") from None
@@ -138,6 +140,8 @@ def _save(
     planning.plan(written)
     if limited := [id for id, spec in changed.items() if LIMITS & changes[spec.name].keys()]:
         gates.recall_jobs(limited)
+    if moved := [id for id, spec in changed.items() if PLACEMENT & changes[spec.name].keys()]:
+        gates.reroute_jobs(moved)
     for id, spec in written.items():
         old = before.get(spec.name)
         listeners.listen(id, old.on if old else "", spec.on)

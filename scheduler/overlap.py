@@ -33,7 +33,7 @@ def replace(job_ids: Iterable[int], keep: Iterable[int]) -> None:
         source__in=[Source.SCHEDULE, Source.MANUAL, Source.OUTSIDE],
     ).exclude(pk__in=keep)
     reason = "Replaced by a later run."
+    earlier.update(stopping=True, cause=Cause.REPLACED, reason=reason)
     # A queued run is left for its worker to drop. Ending it here would free its place in the
     # window while its message stayed, and with no worker up the broker would grow at every slot.
     endings.end(earlier.filter(state=State.WAITING), State.CANCELLED, Cause.REPLACED, reason)
-    earlier.update(stopping=True, cause=Cause.REPLACED, reason=reason)

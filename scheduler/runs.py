@@ -19,7 +19,7 @@ from scheduler.context import current_run
 from scheduler.definitions import Definition
 from scheduler.logs import storable
 from scheduler.models import Cause, Gate, Job, Overlap, Run, Source, State
-from scheduler.models.runs import DEAD_LETTER
+from scheduler.models.runs import BACKING_OFF, DEAD_LETTER, REVIVABLE
 from scheduler.routing import Router
 from scheduler.selections import audit_each
 
@@ -133,6 +133,7 @@ def cancel(runs: QuerySet[Run], *, by: Actor = None, reason: str = "") -> int:
     reason = reason or (f"Cancelled by {by}." if by else "Cancelled.")
     runs = runs.filter(finished_at=None)
     audit_each("cancel", runs, by=by)
+    endings.lock(runs)
     ended = endings.end(runs.exclude(state=State.RUNNING), State.CANCELLED, Cause.CANCELLED, reason)
     return ended + runs.update(stopping=True, cause=Cause.CANCELLED, reason=reason)
 
@@ -140,11 +141,14 @@ def cancel(runs: QuerySet[Run], *, by: Actor = None, reason: str = "") -> int:
 @transaction.atomic
 def retry(runs: QuerySet[Run], *, by: Actor = None) -> int:
     """Run failed and cancelled runs again with fresh retries, and cut a waiting retry's backoff."""
-    runs = runs.filter(job__in=Job.objects.all())
-    backing_off = runs.filter(gate=Gate.TIME, attempt__gt=0)
-    ended = runs.filter(state__in=[State.FAILED, State.CANCELLED])
-    audit_each("retry", backing_off | ended, by=by)
-    return backing_off.update(due_at=Now()) + reviving.revive(ended, despite_pause=True)
+    runs = retriable(runs)
+    audit_each("retry", runs, by=by)
+    hurried = runs.filter(BACKING_OFF).update(due_at=Now())
+    return hurried + reviving.revive(runs.filter(REVIVABLE), despite_pause=True)
+
+
+def retriable(runs: QuerySet[Run]) -> QuerySet[Run]:
+    return runs.filter(BACKING_OFF | REVIVABLE, job__in=Job.objects.all())
 
 
 @transaction.atomic

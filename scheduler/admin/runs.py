@@ -26,7 +26,7 @@ from groundwork.errors import Refused
 from scheduler import jobs, listing, runs, status
 from scheduler.admin import timeline
 from scheduler.admin.base import ChoiceFilter, OwnerFilter, Page, shortcut, state_badge, two_lines
-from scheduler.models import Gate, Job, Run, State
+from scheduler.models import Job, Run, State
 
 OPERATE = "scheduler.operate_run"
 PERIODS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
@@ -68,9 +68,7 @@ class IdleFilter(ChoiceFilter):
 
 
 def _can_retry(run: Run) -> bool:
-    backing_off = run.gate == Gate.TIME and run.attempt > 0
-    over = run.state in (State.FAILED, State.CANCELLED)
-    return (backing_off or over) and Job.objects.filter(pk=run.job_id).exists()
+    return runs.retriable(Run.objects.filter(pk=run.pk)).exists()
 
 
 @register(Run)

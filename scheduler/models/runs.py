@@ -61,6 +61,11 @@ class Cause(models.TextChoices):
 WAITING = Q(state=State.WAITING)
 LEASED = Q(state__in=[State.QUEUED, State.RUNNING])
 DEAD_LETTER = Q(state=State.FAILED, dismissed_at=None)
+BACKING_OFF = Q(gate=Gate.TIME, attempt__gt=0)
+# A step of a chain has no slots of its own to backfill, so one that a pause skipped is retried.
+REVIVABLE = Q(state__in=[State.FAILED, State.CANCELLED]) | Q(
+    state=State.SKIPPED, source=Source.CHAIN, cause=Cause.PAUSED
+)
 
 
 class Run(models.Model):

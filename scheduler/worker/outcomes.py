@@ -5,7 +5,7 @@ import traceback
 from typing import Any
 
 from celery import states
-from celery.exceptions import Retry, SoftTimeLimitExceeded
+from celery.exceptions import Reject, Retry, SoftTimeLimitExceeded
 from celery.utils.saferepr import saferepr
 from celery.utils.time import maybe_make_aware
 from kombu.utils.json import dumps
@@ -27,6 +27,8 @@ def of_trace(traced: Any, retry: Retry | None) -> Outcome:
     error = traced.info.retval
     if isinstance(error, Retry):
         return of_retry(error)
+    if isinstance(error, Reject) and error.requeue:
+        return Outcome(Cause.POSTPONED, f"It asked to be requeued: {error.reason}", not_before=1)
     return Outcome(
         Cause.TIMEOUT if isinstance(error, SoftTimeLimitExceeded) else Cause.ERROR,
         describe(error),

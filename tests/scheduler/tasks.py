@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psycopg
 from celery import Task, shared_task
+from celery.exceptions import Reject
 from django.db import connection
 
 from outbox.events import emit
@@ -59,6 +60,8 @@ def fail(times=1000, how="error"):
             "give up": GiveUp("hopeless"),
             "postpone": Postpone(600, "the partner is busy"),
             "try again": TryAgain("slow down", 900),
+            "requeue": Reject("not here", requeue=True),
+            "reject": Reject("never", requeue=False),
             "nul": ValueError("a\0b"),
         }
         raise errors[how]

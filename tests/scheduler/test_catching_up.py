@@ -4,7 +4,7 @@ import pytest
 from django.db.models import F
 
 from groundwork import clock
-from scheduler import runs
+from scheduler import jobs, runs
 from scheduler.models import Run
 from tests.scheduler.test_firing import daily_at
 
@@ -28,3 +28,14 @@ def test_backfill_runs_a_slot_that_expired_in_the_broker(rig):
     assert runs.backfill("job", clock.now() - timedelta(days=1), clock.now()) == 1
     rig.work()
     assert rig.story() == ["succeeded"]
+
+
+@pytest.mark.parametrize(
+    ("missed", "story"), [("all", ["waiting"] * 150), ("latest", [("missed", 149), "waiting"])]
+)
+def test_an_edit_while_no_beat_is_up_loses_no_slot_of_the_old_schedule(rig, missed, story):
+    rig.add(cron=daily_at(12), missed=missed)
+    rig.rewind(days=150)
+    jobs.edit("job", {"cron": daily_at(3)})
+    rig.fire()
+    assert rig.story() == story

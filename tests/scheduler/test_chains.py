@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
 import pytest
@@ -10,7 +11,7 @@ from groundwork.errors import Refused
 from outbox import relay, subscribers
 from outbox.events import emit
 from outbox.models import Event, Subscriber
-from scheduler import attempts, jobs, listeners, pauses, runs
+from scheduler import attempts, endings, jobs, listeners, pauses, runs
 from scheduler.attempts import Outcome
 from scheduler.models import Job, Run
 
@@ -101,13 +102,39 @@ def test_a_gap_flows_down_as_one_row_and_a_backfill_after_it(rig):
     assert slots == [(top.next_slot - timedelta(days=n)).isoformat() for n in (3, 2, 1)]
 
 
-def test_a_paused_downstream_job_skips(rig):
+def test_a_paused_downstream_job_skips_and_a_retry_carries_the_chain_on(rig):
     rig.add("a")
     rig.add(after=["a"])
+    rig.add("c", after=["job"])
     pauses.pause(jobs.named("job"))
     runs.trigger("a")
     rig.work()
-    assert rig.story() == [("paused", 1)]
+    assert (rig.story(), rig.story("c")) == ([("paused", 1)], [("upstream", 1)])
+    assert runs.retry(Run.objects.all()) == 1
+    rig.work()
+    assert rig.story() == rig.story("c") == ["succeeded"]
+
+
+@pytest.mark.parametrize("stop", ["cancel", "replace"])
+def test_stopping_runs_does_not_deadlock_with_one_that_is_ending(rig, stop):
+    rig.add("a", overlap="replace")
+    rig.add(after=["a"])
+    runs.trigger("a")
+    [running] = rig.start()
+    runs.trigger("a")
+
+    def stop_them():
+        runs.trigger("a") if stop == "replace" else runs.cancel(Run.objects.filter(job_name="a"))
+        connection.close()
+
+    with ThreadPoolExecutor() as pool, transaction.atomic():
+        ending = Run.objects.filter(pk=running.run.id)
+        endings.lock(ending)
+        stopping = pool.submit(stop_them)
+        wait([stopping], timeout=0.3)
+        attempts.finish(ending, Outcome())
+    stopping.result()
+    assert rig.story("a")[:2] == ["succeeded", "cancelled"]
 
 
 def test_a_cycle_is_refused_with_its_path(rig):

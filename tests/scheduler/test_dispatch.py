@@ -233,3 +233,15 @@ def test_a_new_limit_holds_for_the_backlog_that_is_already_there(rig, settings, 
     claims.finish(running.run, Outcome())
     assert len(rig.start()) == 1
     assert rig.story() == ["succeeded", "running", "waiting", "waiting", "waiting"]
+
+
+def test_mending_a_mistyped_queue_moves_the_runs_that_are_stuck_in_it(rig):
+    rig.add(queue="mistyped")
+    request("job", 2)
+    rig.send()
+    assert rig.story() == ["queued", "waiting"]
+    jobs.edit("job", {"queue": "celery", "priority": 1})
+    rig.send()
+    assert rig.claim(*rig.take("mistyped")) is None
+    rig.work()
+    assert [(run.state, run.priority) for run in rig.runs()] == [("succeeded", 1)] * 2

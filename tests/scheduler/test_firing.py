@@ -159,9 +159,11 @@ def test_a_job_saved_at_second_59_keeps_its_minute(rig):
 def test_a_slot_that_was_due_before_an_edit_still_fires(rig, every_day):
     every_day()
     rig.rewind(days=1)
-    edited = jobs.edit("job", {"cron": daily_at(3)})
+    owed = Job.objects.get().next_slot
+    minute, hour, *_ = daily_at(3).split()
+    CrontabSchedule.objects.update(minute=minute, hour=hour)
     rig.fire()
-    assert [run.slot for run in rig.runs()] == [edited.next_slot]
+    assert [run.slot for run in rig.runs()] == [owed]
     assert timedelta(hours=2) < Job.objects.get().next_slot - clock.now() <= timedelta(hours=3)
 
 

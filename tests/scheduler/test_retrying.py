@@ -56,3 +56,13 @@ def test_late_news_of_a_dead_process_does_not_end_the_next_attempt(rig, death):
     assert rig.story() == ["running"]
     report(messages[1])
     assert rig.story() != ["running"]
+
+
+@pytest.mark.parametrize(("how", "story"), [("requeue", "succeeded"), ("reject", "failed")])
+def test_a_task_that_rejects_its_message_runs_again_only_if_it_asks_to(rig, how, story):
+    rig.add(task="t.fail", kwargs={"times": 1, "how": how})
+    runs.trigger("job")
+    for _ in range(2):
+        rig.hurry()
+        rig.work()
+    assert rig.story() == [story]
