@@ -23,6 +23,7 @@ QUIET = "--loglevel", "WARNING"
 PROCESSES = POOLS["celery"][1]
 WARM_UP = 2  # Seconds in which the pool's processes connect to the database.
 PEER_SECONDS = 15
+ROUNDS = 3
 # Daily jobs, spread over every minute of the day except the next two hours.
 STORE = """
     WITH crontabs AS (
@@ -48,7 +49,7 @@ MAKE_DUE = """
 def main(scale: float) -> None:
     harness.configure(BUILT_IN_JOBS="off", CELERY_IMPORTS="benchmarks.peers")
     lateness(seconds=max(10, round(60 * scale)))
-    worker_rate(count=max(3000, round(20_000 * scale)))
+    worker_rate(count=max(3000, round(10_000 * scale)))
     firing(due=round(100_000 * scale))
 
 
@@ -115,6 +116,14 @@ def lateness(seconds: int) -> None:
 
 def worker_rate(count: int) -> None:
     """Both workers have the deployed pool, no results and no events. Ours has beat beside it."""
+    rounds = [(_bare_worker_rate(count), _our_worker_rate(count)) for _ in range(ROUNDS)]
+    bare, ours = map(statistics.median, zip(*rounds, strict=True))
+    harness.record("Empty tasks, bare Celery", bare, "tasks/s")
+    harness.record("Empty tasks, with their run records", ours, "tasks/s")
+    harness.record("  against bare Celery", ours / bare, "times", at_least=0.5)
+
+
+def _bare_worker_rate(count: int) -> float:
     _reset()
     with peers.app.producer_or_acquire() as producer:
         for _ in range(count):
@@ -124,7 +133,11 @@ def worker_rate(count: int) -> None:
         harness.wait_until(lambda: _depth() < count, interval=0.01)
         began = time.monotonic()
         harness.wait_until(lambda: not _depth(), interval=0.05)
-        bare = count / (time.monotonic() - began)
+        return count / (time.monotonic() - began)
+
+
+def _our_worker_rate(count: int) -> float:
+    _reset()
     jobs.save([_spec(f"job {n}", at=clock.now()) for n in range(count)])
     with harness.processes() as fleet:
         _worker(fleet)
@@ -135,10 +148,7 @@ def worker_rate(count: int) -> None:
         count=Count("id"), took=Max("finished_at") - Min("started_at")
     )
     assert done["count"] == count
-    ours = count / done["took"].total_seconds()
-    harness.record("Empty tasks, bare Celery", bare, "tasks/s")
-    harness.record("Empty tasks, with their run records", ours, "tasks/s")
-    harness.record("  against bare Celery", ours / bare, "times", at_least=0.5)
+    return float(count / done["took"].total_seconds())
 
 
 def _our_rate(due: int, step: int) -> tuple[float, float, float]:

@@ -1,5 +1,11 @@
 """Wiring: settings, the Celery app, URLs and the command line."""
 
+import atexit
+import gc
+
 from config.celery import app as celery_app
 
 __all__ = ["celery_app"]
+
+# Collecting all of Django on the way out would take a quarter of a short command's time.
+atexit.register(gc.freeze)

@@ -27,6 +27,9 @@ ESCAPES = {code: repr(chr(code))[1:-1] for code in [*range(32), *range(127, 160)
 class BaseCommand(TyperCommand):
     """Ends an expected failure with its cause on standard error, not with a traceback."""
 
+    # `migrate` runs Django's checks. Here they would load every page and route.
+    requires_system_checks = []
+
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             return super().execute(*args, **options)  # type: ignore[no-untyped-call]

@@ -1,5 +1,6 @@
 """Which addresses a URL given by a user may lead to."""
 
+import re
 import socket
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -9,6 +10,8 @@ import httpx
 from groundwork.errors import Refused
 from outbox.conf import setting
 
+ORIGIN = re.compile(r"https?://[^/?#]*", re.IGNORECASE | re.ASCII)
+MALFORMED = "A URL begins with http:// or https:// and a host, and has no spaces or line breaks."
 NAT64 = ip_network("64:ff9b::/96")
 # Not public, though some versions of Python say that they are.
 NOT_PUBLIC = [ip_network(cidr) for cidr in ("192.0.0.0/24", "fec0::/10", "2001::/32")]
@@ -25,22 +28,25 @@ def is_allowed(text: str) -> bool:
 
 def check_url(text: str) -> None:
     """Refuse what the text alone shows to be wrong. Names are resolved at each connection."""
-    try:
-        url = httpx.URL(text)
-        host = url.raw_host.decode()
-        host.encode("idna")
-    except (httpx.InvalidURL, ValueError) as error:
-        raise Refused(f"That is not a valid URL: {error}") from None
-    if url.scheme not in ("http", "https") or not host or " " in text:
-        raise Refused("A URL begins with http:// or https:// and a host, and has no spaces.")
-    if url.port is not None and not 0 < url.port < 65536:
-        raise Refused("A port is between 1 and 65535.")
-    _check_written(host, tuple(setting("OUTBOX_ALLOWED_NETWORKS")))
+    origin = ORIGIN.match(text)
+    if not origin or " " in text or not text.isprintable():
+        raise Refused(MALFORMED)
+    _check_origin(origin[0], tuple(setting("OUTBOX_ALLOWED_NETWORKS")))
 
 
 # Jobs are made by the thousand for one host. The networks are an argument to be part of the key.
 @lru_cache(maxsize=1024)
-def _check_written(host: str, allowed_networks: tuple[str, ...]) -> None:
+def _check_origin(origin: str, allowed_networks: tuple[str, ...]) -> None:
+    try:
+        url = httpx.URL(origin)
+        host = url.raw_host.decode()
+        host.encode("idna")
+    except (httpx.InvalidURL, ValueError) as error:
+        raise Refused(f"That is not a valid URL: {error}") from None
+    if not host:
+        raise Refused(MALFORMED)
+    if url.port is not None and not 0 < url.port < 65536:
+        raise Refused("A port is between 1 and 65535.")
     if f".{host}".rstrip(".").endswith(".localhost"):
         _check(host, ["127.0.0.1"])
     try:

@@ -19,6 +19,14 @@ from outbox.models import Event
 CHANNEL = "outbox"
 CONTENT_TYPE = "application/cloudevents+json"
 
+# The ORM would take longer to build this statement than the database takes to run it.
+INSERT = """
+INSERT INTO outbox_event (id, type, aggregatetype, aggregateid, time, payload)
+SELECT (event->>'id')::uuid, event->>'type', split_part(event->>'subject', '/', 1),
+       event->>'subject', %s, event
+FROM jsonb_array_elements(%s::jsonb) AS event RETURNING serial
+"""
+
 _depth = ContextVar("depth", default=0)
 
 
@@ -27,16 +35,20 @@ def emit(type: str, subject: str, data: Any, *, key: str = "") -> Event:
 
     Hold the subject's row lock: that is what puts one subject's events in order.
     """
-    event = _build(type, subject, data, clock.now())
-    event.key = key
+    event = _build(type, subject, data, clock.now(), key)
     event.save()
     return event
 
 
 def emit_many(events: Iterable[tuple[str, str, Any]]) -> list[Event]:
-    """`emit` for each (type, subject, data), in order, with one insert for every thousand."""
+    """`emit` for each (type, subject, data), in order, with one insert."""
     time = clock.now()
-    return Event.objects.bulk_create((_build(*each, time) for each in events), batch_size=1000)
+    built = [_build(*each, time) for each in events]
+    with connection.cursor() as cursor:
+        cursor.execute(INSERT, [time, json.dumps([event.payload for event in built])])
+        for event, (serial,) in zip(built, cursor.fetchall(), strict=True):
+            event.serial = serial
+    return built
 
 
 @contextmanager
@@ -60,7 +72,7 @@ def wake_relay() -> None:
         cursor.execute(f"NOTIFY {CHANNEL}")
 
 
-def _build(type: str, subject: str, data: Any, time: datetime) -> Event:
+def _build(type: str, subject: str, data: Any, time: datetime, key: str = "") -> Event:
     id = uuid.uuid4()
     return Event(
         id=id,
@@ -68,6 +80,7 @@ def _build(type: str, subject: str, data: Any, time: datetime) -> Event:
         subject_type=subject.partition("/")[0],
         subject=subject,
         time=time,
+        key=key,
         payload={
             "specversion": "1.0",
             "id": str(id),

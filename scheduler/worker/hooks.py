@@ -1,5 +1,6 @@
 """What a worker's main process learns before, or instead of, the process that runs a task."""
 
+import gc
 from contextlib import suppress
 from typing import Any
 
@@ -65,6 +66,7 @@ def _on_start(sender: Any, **_: Any) -> None:
     signals.task_failure.connect(_on_failure)
     signals.task_revoked.connect(_on_revoked)
     signals.task_unknown.connect(_on_unknown)
+    gc.freeze()  # Or a task now and then would wait while the collector walks all of Django.
 
 
 def _on_child_start(**_: Any) -> None:

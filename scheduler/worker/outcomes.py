@@ -27,8 +27,8 @@ def of_trace(traced: Any, retry: Retry | None) -> Outcome:
     error = traced.info.retval
     if isinstance(error, Retry):
         return of_retry(error)
-    if isinstance(error, Reject) and error.requeue:
-        return Outcome(Cause.POSTPONED, f"It asked to be requeued: {error.reason}", not_before=1)
+    if isinstance(error, Reject) and error.requeue:  # type: ignore[attr-defined]
+        return Outcome(Cause.POSTPONED, "It asked to be requeued.", not_before=1)
     return Outcome(
         Cause.TIMEOUT if isinstance(error, SoftTimeLimitExceeded) else Cause.ERROR,
         describe(error),
