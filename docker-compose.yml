@@ -172,7 +172,7 @@ services:
   sftp:
     profiles: [stand-ins, sftp]
     image: rclone/rclone:1.73.3
-    command: serve sftp /data --addr :2022 --cache-dir /host-keys --dir-cache-time 0s
+    command: serve sftp /data --addr :2022 --cache-dir /host-keys --dir-cache-time 50us
     environment:
       RCLONE_USER: partner
       RCLONE_PASS: ${STAND_IN_PASSWORD:-}

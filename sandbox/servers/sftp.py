@@ -46,8 +46,9 @@ class Sftp(Server):
             *(program("rclone"), "serve", "sftp", self.root.name),
             *("--addr", f"{self.host}:{self.port}", "--config", os.devnull, "--cache-dir", "cache"),
             *("--key", "host_key", "--authorized-keys", "authorized_keys"),
-            # Files written straight into the folder must show at once.
-            *("--dir-cache-time", "0s", "--poll-interval", "0s"),
+            # Files written straight into the folder must show within a round trip. At zero,
+            # the cache's cleaner would spin on a whole core after the first rename.
+            *("--dir-cache-time", "50us", "--poll-interval", "0s"),
         ]
 
 
