@@ -16,6 +16,7 @@ from scheduler.duty import Duty
 from scheduler.models import Cause, Process, Run
 from scheduler.publishing import HEADER
 from scheduler.worker import claims, wrapping
+from scheduler.worker.reconnection import Reconnection
 
 REVOKED = "Cancelled: it was revoked through Celery."
 
@@ -61,7 +62,7 @@ class Presence(bootsteps.StartStopStep):
 
 def _on_start(sender: Any, **_: Any) -> None:
     wrapping.wrap_tasks()
-    sender.app.steps["consumer"].add(Presence)
+    sender.app.steps["consumer"].update([Presence, Reconnection])
     signals.worker_process_init.connect(_on_child_start)
     signals.task_failure.connect(_on_failure)
     signals.task_revoked.connect(_on_revoked)

@@ -75,6 +75,26 @@ def test_every_slot_runs_once_through_kills_freezes_a_wipe_and_restarts(
         assert jobs.get(f"tick{n}").periodic_task.total_run_count == len(ran)
 
 
+def test_a_worker_that_holds_a_message_outlives_its_broker(rig, processes, valkey):
+    worker = processes.worker("-c", 1).wait_for("ready.")
+    app.send_task("t.add", [1], countdown=600)
+    worker.wait_for("received")
+    # So that it learns of the loss on its control connection, while still waiting for a task.
+    with valkey.client() as client:
+        wait_until(lambda: client.info()["blocked_clients"])
+        worker.freeze()
+        client.client_kill_filter(_type="pubsub")
+    valkey.stop()
+    worker.thaw()
+    try:
+        worker.wait_for("Connection to broker lost")
+    finally:
+        valkey.launch().wait_until_ready()
+
+    processes.beat()
+    assert ended(start(rig, "after", "t.note")).state == "succeeded"
+
+
 def test_a_prefork_worker_ends_every_kind_of_bad_attempt(rig, processes, monkeypatch):
     # As in production, the pool notices a dead child before that child's lease runs out.
     monkeypatch.setenv("SCHEDULER_LEASE_SECONDS", "15")
