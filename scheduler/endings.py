@@ -45,7 +45,7 @@ def announce(ids: Sequence[int], *, again: bool = False) -> None:
         wanted = [] if again else [state for state in FINAL if is_wanted(state)]
         # A run skipped to break a loop must not feed it.
         for run in ended.filter(state__in=wanted, idle=False).exclude(cause=Cause.LOOP):
-            _emit(run)
+            emit(run)
         ids = chains.carry_on(list(ended.filter(job__in=Link.objects.values("upstream"))))
 
 
@@ -53,7 +53,7 @@ def is_wanted(state: str) -> bool:
     return subscribers.is_wanted(f"run.{state}")
 
 
-def _emit(run: Run) -> None:
+def emit(run: Run) -> None:
     fields = "source", "slot", "count", "state", "cause", "reason", "attempt", "group", "owner"
     data = {"id": run.pk, "job": run.job_name} | {name: getattr(run, name) for name in fields}
     with events.caused_at(run.depth):

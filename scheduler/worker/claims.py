@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from scheduler import attempts, endings, presence
+from django.db import transaction
+
+from scheduler import attempts, endings, presence, sql
 from scheduler.attempts import Outcome
 from scheduler.conf import lease
 from scheduler.context import RunContext
@@ -80,16 +82,23 @@ def finish(run: RunContext, outcome: Outcome) -> bool:
 
 
 def _finish(run: RunContext, outcome: Outcome) -> bool:
-    quiet = not outcome.cause and (run.idle or not endings.is_wanted(State.SUCCEEDED))
-    if quiet and line.fetch(
-        SUCCEED,
-        prepare=True,
-        id=run.id,
-        attempt=run.attempt,
-        idle=run.idle,
-        result=json.dumps(outcome.result),
-        log=outcome.notes["log"],
-        touched=json.dumps(run.touched),
-    ):
+    if not outcome.cause and _succeed(run, outcome):
         return True
     return attempts.finish(Run.objects.filter(pk=run.id, attempt=run.attempt), outcome)
+
+
+def _succeed(run: RunContext, outcome: Outcome) -> bool:
+    params: dict[str, Any] = {
+        "id": run.id,
+        "attempt": run.attempt,
+        "idle": run.idle,
+        "result": json.dumps(outcome.result),
+        "log": outcome.notes["log"],
+        "touched": json.dumps(run.touched),
+    }
+    if run.idle or not endings.is_wanted(State.SUCCEEDED):
+        return bool(line.fetch(SUCCEED, prepare=True, **params))
+    with transaction.atomic():
+        if succeeded := bool(sql.fetch(SUCCEED, **params)):
+            endings.emit(Run.objects.get(pk=run.id))
+    return succeeded

@@ -13,7 +13,8 @@ from outbox.events import emit
 from outbox.models import Event, Subscriber
 from scheduler import attempts, endings, jobs, listeners, pauses, runs
 from scheduler.attempts import Outcome
-from scheduler.models import Job, Run
+from scheduler.models import Attempt, Job, Run
+from scheduler.worker import claims
 
 
 def test_a_chain_runs_in_order_on_one_slot_and_costs_no_event(rig):
@@ -193,6 +194,25 @@ def test_a_runs_end_is_an_event_when_something_listens(rig):
     jobs.get("pager").periodic_task.delete()
     listeners.forget_removed()
     assert not subscribers.is_wanted("run.failed")
+
+
+def test_a_success_and_its_event_are_recorded_together_and_once(rig, monkeypatch):
+    rig.add("listener", on="run.succeeded")
+    rig.add("good")
+    run = runs.trigger("good")
+    [claim] = rig.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(Event, "save", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            claims.finish(claim.run, Outcome())
+    assert Run.objects.get().state == "running"
+
+    assert claims.finish(claim.run, Outcome(result=7))
+    assert not claims.finish(claim.run, Outcome())
+    event = Event.objects.get()
+    assert (event.type, event.subject) == ("run.succeeded", f"run/{run.pk}")
+    assert (event.data["job"], event.data["attempt"]) == ("good", 1)
+    assert Attempt.objects.get().result == 7
 
 
 @pytest.mark.parametrize(("task", "on"), [("t.echo", "echo.*"), ("t.note", "run.*")])
