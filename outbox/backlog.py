@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import Q, QuerySet
@@ -53,7 +54,7 @@ SELECT id FROM owed
 """
 
 DUE = f"""
-SELECT id FROM outbox_subscriber subscriber
+SELECT id, kind FROM outbox_subscriber subscriber
 WHERE id = ANY(ARRAY({OWED})) AND kind = ANY(%s) AND NOT paused
     AND coalesce(greatest(not_before, leased_until) <= statement_timestamp(), true)
     AND coalesce(
@@ -78,12 +79,19 @@ RETURNING subject, held
 """
 
 
-def due(*, transactional: bool) -> list[int]:
+class Due(NamedTuple):
+    for_relay: list[int]  # Their kind delivers within a transaction.
+    for_courier: list[int]
+
+
+def due() -> Due:
     """The ids of the subscribers that have something ready and may be served now."""
-    kinds = [name for name, kind in KINDS.items() if kind.transactional == transactional]
+    ready = Due([], [])
     with connection.cursor() as cursor:
-        cursor.execute(DUE, [kinds])
-        return [row[0] for row in cursor.fetchall()]
+        cursor.execute(DUE, [list(KINDS)])
+        for id, kind in cursor.fetchall():
+            (ready.for_relay if KINDS[kind].transactional else ready.for_courier).append(id)
+    return ready
 
 
 def lock_if_free(ids: Iterable[int]) -> QuerySet[Subscriber]:

@@ -62,7 +62,7 @@ def claim(
     lease: uuid.UUID, busy: Collection[int] = (), *, sound_only: bool = False
 ) -> list[Subscriber]:
     """Lease the due subscribers, those served longest ago first."""
-    if not (due := backlog.due(transactional=False)):
+    if not (due := backlog.due().for_courier):
         return []
     with transaction.atomic():
         free = backlog.lock_if_free(due).order_by(F("leased_until").asc(nulls_first=True))

@@ -40,12 +40,13 @@ def _step(app: Celery) -> bool:
     if not (unrouted or owed):
         return False
     more = unrouted and routing.route() == routing.BATCH
-    for subscriber_id in backlog.due(transactional=True):
+    due = backlog.due()
+    for subscriber_id in due.for_relay:
         try:
             more |= _deliver_here(subscriber_id)
         except (DataError, IntegrityError):
             logger.exception("Deliveries to subscriber %s could not be committed", subscriber_id)
-    if backlog.due(transactional=False):
+    if due.for_courier:
         summons.send(app)
     return bool(more)
 

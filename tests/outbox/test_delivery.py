@@ -214,7 +214,7 @@ def test_a_long_backlog_is_not_read_on_behalf_of_other_subscribers(hook, receive
     emit("a", "s", 1)
     routing.route()
     before = rows_read()
-    assert set(backlog.due(transactional=False)) == {hook.pk, late.pk}
+    assert set(backlog.due().for_courier) == {hook.pk, late.pk}
     assert len(backlog.next_batch(late)) == 1
     assert [status.state(row) for row in status.annotated()] == ["healthy"] * 3
     assert not status.behind()
