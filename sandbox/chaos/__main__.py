@@ -27,6 +27,7 @@ def main() -> int:
     add("--seconds", type=duration, default=Options.seconds, help="of a storm (%(default)s)")
     add("--patience", type=duration, default=Options.patience, help="after it (%(default)s)")
     add("--lease", type=duration, help="a run's lease in seconds, in place of production's")
+    add("--lighter", type=int, choices=range(1, 6), default=1, help="divides the load (1)")
     add("--only", nargs="+", default=Options.only, metavar="FAULT", help="such as 'valkey:*'")
     add("--logs", type=Path, metavar="FOLDER", help="keep every process's log here")
     given = vars(parser.parse_args())
@@ -52,14 +53,14 @@ def run(seeds: list[int], options: Options) -> int:
     postgres, valkey = Postgres(home), Valkey(home)
     isolate(postgres.settings | valkey.settings | _settings(home, options))
     django.setup()
-    from sandbox.chaos.billing import CHARGE_EVERY
+    from sandbox.chaos.billing import CHARGE_SECONDS
     from sandbox.chaos.stage import Stage
     from sandbox.chaos.trial import Trial
 
     whose = "not production's" if options.lease else "as in production"
     console.print(
         f"The lease is {settings.SCHEDULER_LEASE_SECONDS:g} s, {whose}. Timeouts and retries are "
-        f"production's. charge-due runs every {CHARGE_EVERY}, not hourly."
+        f"production's. charge-due runs every {CHARGE_SECONDS * options.lighter} s, not hourly."
     )
     total, failures = Outcome(), []
     for seed in seeds:

@@ -17,7 +17,7 @@ from streaming.models import Customer, Plan, Subscription
 
 CENTS = 999
 RENEWALS_A_SECOND = 2
-CHARGE_EVERY = "5s"
+CHARGE_SECONDS = 5
 CARDS = [*["pm_visa"] * 10, "pm_insufficient_funds", "pm_stolen_card"]
 
 
@@ -29,12 +29,13 @@ class Billing(Load):
         plan = Plan.objects.create(
             code="chaos", name="Chaos", price=Decimal(CENTS) / 100, currency="USD"
         )
-        for number in range((self.end - self.start) * RENEWALS_A_SECOND):
-            due = self.start + number / RENEWALS_A_SECOND
+        rate = RENEWALS_A_SECOND / self.lighter
+        for number in range(int((self.end - self.start) * rate)):
+            due = self.start + number / rate
             self._subscribe(f"renewal_{number}", plan, CARDS[number % len(CARDS)], due)
         for number in range(10):
             self._subscribe(f"later_{number}", plan, CARDS[0], self.end + 86_400)
-        jobs.edit("charge-due", {"every": CHARGE_EVERY})
+        jobs.edit("charge-due", {"every": CHARGE_SECONDS * self.lighter})
         return [self._sign_up, self._refund]
 
     def judge(self) -> dict[str, Tally]:

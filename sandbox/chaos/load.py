@@ -15,12 +15,15 @@ from sandbox.chaos.tally import Tally
 class Load:
     """Asks the product for one kind of work from `start` until `end`, and looks for its effects."""
 
-    def __init__(self, stage: Stage, client: "Client", seed: int, start: int, end: int) -> None:
+    def __init__(
+        self, stage: Stage, client: "Client", seed: int, start: int, end: int, lighter: int
+    ) -> None:
         self.stage = stage
         self.client = client
         self.seed = seed
         self.start = start
         self.end = end
+        self.lighter = lighter
 
     def prepare(self) -> list[Callable[[], None]]:
         """Set the work up, and return what has to run in threads to keep it coming."""
@@ -31,8 +34,9 @@ class Load:
 
     def paced(self, every: float) -> Iterator[int]:
         for number in itertools.count():
-            stopped = self.client.stopped.wait(self.start + number * every - time.time())
-            if stopped or time.time() >= self.end:
+            due = self.start + number * every * self.lighter
+            stopped = self.client.stopped.wait(min(due, self.end) - time.time())
+            if stopped or max(due, time.time()) >= self.end:
                 return
             yield number
 

@@ -9,5 +9,6 @@ class Options:
     seconds: float = 70  # Of each storm.
     patience: float = 150  # After the storm. What is still not done then is lost.
     lease: float | None = None  # None keeps production's.
+    lighter: int = 1  # Divides the load of billing, videos and outside events.
     only: tuple[str, ...] = ("*",)  # Patterns for the names of faults.
     logs: Path | None = None

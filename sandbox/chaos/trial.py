@@ -87,7 +87,8 @@ class Trial:
         token = tokens.create(User.objects.create_superuser("chaos"))
         client = Client(self.stage.url, token, self._stopped)
         kinds = Jobs, Events, Videos, Billing
-        self.loads = [kind(self.stage, client, self.seed, start, end) for kind in kinds]
+        lighter = self.options.lighter
+        self.loads = [kind(self.stage, client, self.seed, start, end, lighter) for kind in kinds]
         drivers = [driver for load in self.loads for driver in load.prepare()]
         return [self._pool.submit(driver) for driver in drivers]
 
