@@ -28,6 +28,7 @@ class RunContext:
     # The CloudEvent that started the run, if one did.
     event: dict[str, Any] | None = None
     depth: int = 0
+    owner: str = ""
     log: BoundedLog = field(default_factory=BoundedLog)
     idle: bool = False
     touched: list[tuple[str, str]] = field(default_factory=list)

@@ -9,16 +9,16 @@ from typing import Any
 import httpx
 
 from groundwork.errors import Refused
+from scheduler.conf import lease
 from scheduler.context import current_run
 from scheduler.errors import GiveUp, Postpone, TryAgain
 from scheduler.http.requests import Request
-from scheduler.worker.line import line
+from scheduler.worker.line import line, persistently
 
 LONGEST_WAIT = 86_400
 
-# The owner comes from the run's record and never from an argument, which its author would choose.
 POLICY = """
-    SELECT r.owner, j.retry_delay,
+    SELECT j.retry_delay,
            j.retries = 0 AND j.delivery <> 'at-most-once' AND r.source <> 'outside' AS ours_to_retry
     FROM scheduler_run r LEFT JOIN scheduler_job j ON j.id = r.job_id WHERE r.id = %(id)s
 """
@@ -26,19 +26,21 @@ POLICY = """
 
 def call(**arguments: Any) -> dict[str, Any]:
     run = current_run()
-    policy = line.fetch(POLICY, id=run.id)[0] if run else None
     try:
         request = Request.parse(**arguments)
-        if run and policy:
-            return _attempt(request, policy.owner, run.idempotency_key)
+        if run:
+            # The owner is the run's, and never an argument, which its author would choose.
+            return _attempt(request, run.owner, run.idempotency_key)
         return _attempt(request, "", str(uuid.uuid4()))
     except (Refused, httpx.InvalidURL) as refusal:
         raise GiveUp(str(refusal)) from None
     except TryAgain as failure:
         # A job has no retries unless it asks for some, and a request should have a few.
-        if run and policy and policy.ours_to_retry and run.attempt <= request.retries:
-            backoff = policy.retry_delay.total_seconds() * 2 ** (run.attempt - 1)
-            raise Postpone(max(failure.seconds, backoff), str(failure)) from None
+        if run and run.attempt <= request.retries:
+            policy = persistently(lambda: line.fetch(POLICY, id=run.id), lease().total_seconds())[0]
+            if policy.ours_to_retry:
+                backoff = policy.retry_delay.total_seconds() * 2 ** (run.attempt - 1)
+                raise Postpone(max(failure.seconds, backoff), str(failure)) from None
         raise
 
 

@@ -25,7 +25,7 @@ CLAIM = """
             started_at = coalesce(started_at, now())
         WHERE id = %(id)s AND task_id = %(task_id)s AND state = 'queued'
           AND attempt = %(attempt)s::int - 1
-        RETURNING id, job_id, job_name, key, slot, event, depth, shadow, stopping,
+        RETURNING id, job_id, job_name, key, slot, event, depth, owner, shadow, stopping,
                   expires_at < now() AS expired
     ), recorded AS (
         INSERT INTO scheduler_attempt (run_id, number, worker, at_most_once)
@@ -70,7 +70,7 @@ def claim(id: int, attempt: int, task_id: str, *, node: str, acks_late: bool) ->
         lambda: line.fetch(CLAIM, prepare=True, **params), lease().total_seconds()
     ):
         key = idempotency_key(row.job_name, row.key)
-        run = RunContext(id, row.job_name, row.slot, attempt, key, row.event, row.depth)
+        run = RunContext(id, row.job_name, row.slot, attempt, key, row.event, row.depth, row.owner)
         return Claim(run, row.timeout, row.shadow, row.stopping, bool(row.expired))
     return None
 
