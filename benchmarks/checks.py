@@ -32,7 +32,8 @@ def main(scale: float) -> None:
     harness.configure(OUTBOX_ALLOWED_NETWORKS="127.0.0.1")
     settings.OUTBOX_ALLOWED_NETWORKS = ["127.0.0.1"]
     with serving() as (url, arrivals), harness.processes() as processes:
-        processes.role("worker-celery")
+        # As docs/http-jobs.md advises for many jobs.
+        processes.role("worker-celery", env={"CELERY_WORKER_SEND_TASK_EVENTS": "false"})
         processes.beat()
         jobs.add(JobSpec.parse({"name": "warm-up", "task": "scheduler.http", "args": [url]}))
         runs.trigger("warm-up")
