@@ -29,6 +29,7 @@ class RunContext:
     event: dict[str, Any] | None = None
     depth: int = 0
     owner: str = ""
+    manual: bool = False
     log: BoundedLog = field(default_factory=BoundedLog)
     idle: bool = False
     touched: list[tuple[str, str]] = field(default_factory=list)
@@ -43,8 +44,11 @@ def current_run() -> RunContext | None:
 
 
 def nothing_to_do() -> None:
-    """Mark the run idle: lists hide it and it is pruned early, so it cannot bury real work."""
-    if run := current_run():
+    """Mark the run idle: lists hide it and it is pruned early, so it cannot bury real work.
+
+    A manual run stays in view, since someone is waiting to see how it went.
+    """
+    if (run := current_run()) and not run.manual:
         run.idle = True
 
 

@@ -26,7 +26,7 @@ CLAIM = """
         WHERE id = %(id)s AND task_id = %(task_id)s AND state = 'queued'
           AND attempt = %(attempt)s::int - 1
         RETURNING id, job_id, job_name, key, slot, event, depth, owner, shadow, stopping,
-                  expires_at < now() AS expired
+                  source = 'manual' AS manual, expires_at < now() AS expired
     ), recorded AS (
         INSERT INTO scheduler_attempt (run_id, number, worker, at_most_once)
         SELECT claimed.id, %(attempt)s, %(worker)s, coalesce(
@@ -70,7 +70,9 @@ def claim(id: int, attempt: int, task_id: str, *, node: str, acks_late: bool) ->
         lambda: line.fetch(CLAIM, prepare=True, **params), lease().total_seconds()
     ):
         key = idempotency_key(row.job_name, row.key)
-        run = RunContext(id, row.job_name, row.slot, attempt, key, row.event, row.depth, row.owner)
+        run = RunContext(
+            id, row.job_name, row.slot, attempt, key, row.event, row.depth, row.owner, row.manual
+        )
         return Claim(run, row.timeout, row.shadow, row.stopping, bool(row.expired))
     return None
 

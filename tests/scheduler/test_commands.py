@@ -6,6 +6,7 @@ import pytest
 from auditlog.models import LogEntry
 from django.core.management import CommandError, call_command
 
+from groundwork import clock
 from groundwork.errors import Refused
 from scheduler import builtin, jobs, pauses
 from scheduler.models import Job
@@ -91,10 +92,17 @@ def test_run_needs_no_scheduler(db):
     assert show("run t.add --kwargs '{\"x\": 2}'") == "3\n"
 
 
-def test_runs_are_listed_read_and_retried_and_idle_ones_are_hidden(rig):
-    rig.add(task="t.fail", cron="@daily", tz="Asia/Tokyo")
+def test_a_run_that_a_person_asked_for_is_listed_though_it_found_no_work(rig):
     rig.add("scan", "t.idle")
     show("jobs trigger scan")
+    rig.work()
+    assert [run["state"] for run in show("runs list --json")] == ["succeeded"]
+
+
+def test_runs_are_listed_read_and_retried_and_idle_ones_are_hidden(rig):
+    rig.add(task="t.fail", cron="@daily", tz="Asia/Tokyo")
+    rig.add("scan", "t.idle", at=clock.now())
+    rig.fire()
     id = show("jobs trigger job --kwargs '{\"times\": 1}' --json")["id"]
     assert "skipped" in show("jobs trigger job")
     rig.work()

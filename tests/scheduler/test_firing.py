@@ -281,8 +281,8 @@ def test_pruning_keeps_what_matters_and_brings_no_slot_back(rig, every_day):
     rig.rewind(days=1)
     rig.fire()
     for name, task in ("dead", "t.fail"), ("idle", "t.idle"), ("recent", "t.note"):
-        rig.add(name, task)
-        runs.trigger(name)
+        rig.add(name, task, at=clock.now())
+    rig.fire()
     rig.work()
     Run.objects.update(finished_at=F("finished_at") - timedelta(hours=2))
     Run.objects.filter(job_name__in=["job", "dead"]).update(
