@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from showrunner.core import backoff, clock
+from showrunner.core import clock
 
 FIRST_RETRY, SLOWEST_RETRY = timedelta(seconds=1), timedelta(minutes=1)
 
@@ -142,9 +142,9 @@ class Partner(models.Model):
         return ""
 
     def retry_delay(self, now: datetime) -> timedelta:
-        """While it is failing. The waits double, so the outage's length tells their number."""
-        failures = int((now - (self.failing_since or now)) / FIRST_RETRY).bit_length() + 1
-        return backoff.delay(failures, FIRST_RETRY, SLOWEST_RETRY)
+        """While it is failing. Noticing its return adds at most a fifth to the outage."""
+        outage = now - (self.failing_since or now)
+        return min(max(outage / 5, FIRST_RETRY), SLOWEST_RETRY)
 
     @property
     def login(self) -> tuple[object, ...]:

@@ -147,6 +147,13 @@ def test_a_run_that_would_wait_gives_its_worker_back(new_drop, clip):
         worker.perform(queued.pk)
 
 
+@pytest.mark.parametrize(("outage", "wait"), [(0, 1), (60, 12), (300, 60), (86_400, 60)])
+def test_a_failing_partner_is_tried_again_after_a_fifth_of_its_outage(outage, wait):
+    now = timezone.now()
+    partner = Partner(failing_since=now - timedelta(seconds=outage))
+    assert partner.retry_delay(now) == timedelta(seconds=wait)
+
+
 @pytest.mark.parametrize(("next_scan", "wait"), [(20, 20), (-2, 2), (-3600, 60)])
 def test_after_a_long_outage_a_run_comes_back_with_the_scan(drop, clip, next_scan, wait):
     drop.put("a.mp4", clip())
