@@ -19,7 +19,7 @@ from showrunner.outbox.writing.events import emit
 from showrunner.scheduler import context, sql
 from showrunner.scheduler.errors import GiveUp, Postpone, TryAgain
 from showrunner.scheduler.models import Run
-from showrunner.scheduler.worker.claims import bookkeeping
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 
 logger = logging.getLogger(__name__)
 

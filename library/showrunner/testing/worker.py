@@ -17,6 +17,7 @@ from showrunner.scheduler.routing import find_task
 from showrunner.scheduler.runs import endings, messages, transitions
 from showrunner.scheduler.worker import claims, execution, wrapping
 from showrunner.scheduler.worker.board import Post
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 from showrunner.scheduler.worker.running import Running
 
 
@@ -26,7 +27,7 @@ def on_this_connection() -> Any:
     def do(work: Callable[[], Any], seconds: float | None = None) -> Any:
         return work()
 
-    return mock.patch.object(claims.bookkeeping, "do", do)
+    return mock.patch.object(bookkeeping, "do", do)
 
 
 def execute(id: int) -> tuple[Any, BaseException | None]:

@@ -1,18 +1,15 @@
 """Claiming a run and giving it back. A message is only an invitation: the claim decides."""
 
 import json
-import os
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db.models import F
 from django.db.models.functions import Now
 
-from showrunner.core import connections, db
-from showrunner.scheduler.conf import lease
+from showrunner.core import db
 from showrunner.scheduler.context import RunContext
 from showrunner.scheduler.models import Cause, Gate, Run
 from showrunner.scheduler.models.runs import idempotency_key
@@ -20,8 +17,7 @@ from showrunner.scheduler.monitoring import presence
 from showrunner.scheduler.runs import attempts, transitions
 from showrunner.scheduler.runs.attempts import Outcome
 from showrunner.scheduler.runs.transitions import Invitation
-
-T = TypeVar("T")
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 
 # An outcome is worth waiting out a database restart for: without it the run is done again.
 FINISH_SECONDS = 300
@@ -41,39 +37,6 @@ UNBATCHED = UNTOUCHED | {
 }
 
 
-class Bookkeeping:
-    """A process's connection for its runs' records.
-
-    It is apart from Django's, so that it stays open between tasks whatever the project's settings
-    are, prepares its statements, and is never inside a task's transaction.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._connection: Any = None
-
-    def do(self, work: Callable[[], T], seconds: float | None = None) -> T:
-        """Wait up to `seconds`, or else one lease, for a database that is away."""
-
-        def attempt() -> T:
-            with self._lock:
-                if self._connection is None:
-                    self._connection = connections.dedicated(connections.PREPARED)
-                with connections.using(self._connection):
-                    return work()
-
-        return connections.persistently(attempt, seconds or lease().total_seconds())
-
-    def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-
-
-bookkeeping = Bookkeeping()
-os.register_at_fork(after_in_child=bookkeeping.__init__)  # type: ignore[misc]
-
-
 @dataclass
 class Claim:
     run: RunContext
@@ -88,9 +51,13 @@ def claim(
 ) -> dict[int, Claim]:
     """By run. One is missing if its message is a duplicate or is stale, or if it was cancelled."""
     by: dict[str, Any] = {"worker": presence.own_name(node), "batch": batch, "awaited": awaited}
-    return {
-        row.id: _claim(row) for row in bookkeeping.do(lambda: transitions.claim(invitations, **by))
-    }
+
+    def claim_all(invited: dict[int, Invitation]) -> dict[int, Any]:
+        return {row.id: row for row in transitions.claim(invited.values(), **by)}
+
+    by_run = {each.id: each for each in invitations}
+    rows = bookkeeping.together(("claim", *by.values()), claim_all, by_run)
+    return {id: _claim(row) for id, row in rows.items()}
 
 
 def give_back(
@@ -118,12 +85,17 @@ def finish_all(ended: Sequence[tuple[RunContext, Outcome]]) -> set[int]:
     for run, outcome in ended:
         outcome.idle, outcome.log, outcome.touched = run.idle, str(run.log), run.touched
         outcome.columns = run.reported()
-    outcomes = {(run.id, run.attempt): outcome for run, outcome in ended}
-    return bookkeeping.do(lambda: attempts.finish_all(outcomes), FINISH_SECONDS)
+    by_run = {run.id: (run.attempt, outcome) for run, outcome in ended}
+    return set(bookkeeping.together("finish", _finish, by_run, FINISH_SECONDS))
 
 
 def finish(run: RunContext, outcome: Outcome) -> bool:
     return bool(finish_all([(run, outcome)]))
+
+
+def _finish(by_run: dict[int, tuple[int, Outcome]]) -> dict[int, None]:
+    outcomes = {(id, attempt): outcome for id, (attempt, outcome) in by_run.items()}
+    return dict.fromkeys(attempts.finish_all(outcomes))
 
 
 def _claim(row: Any) -> Claim:

@@ -24,7 +24,7 @@ from showrunner.scheduler.runs.attempts import Outcome
 from showrunner.scheduler.runs.messages import BATCH_HEADER, HEADER
 from showrunner.scheduler.worker import receiving, wrapping
 from showrunner.scheduler.worker.board import Board
-from showrunner.scheduler.worker.claims import bookkeeping
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 from showrunner.scheduler.worker.event_loop import event_loop
 from showrunner.scheduler.worker.running import registry
 from showrunner.scheduler.worker.supervisor import supervisor

@@ -18,7 +18,7 @@ from django.db.models.signals import post_save, pre_save
 
 from showrunner.core import connections, db
 from showrunner.scheduler import celery_compat, sql
-from showrunner.scheduler.worker.claims import bookkeeping
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 
 logger = logging.getLogger("scheduler.worker.wrapping")
 
@@ -55,19 +55,25 @@ def holding(task: Any, task_id: str) -> Iterator[Held]:
 def save(rows: list[Row]) -> None:
     if not rows:
         return
-    statement = SAVE.format(
-        table=_model()._meta.db_table,
-        columns=", ".join(rows[0]),
-        updates=", ".join(f"{column} = excluded.{column}" for column in rows[0]),
-    )
     try:
-        bookkeeping.do(lambda: sql.fetch(statement, rows=sql.records(rows)))
+        bookkeeping.together("results", _save, {row["task_id"]: row for row in rows})
     except Error as error:
         if len(rows) == 1 or connections.is_outage(error):
             logger.warning("A result was not stored: %r", error)
             return
         for row in rows:
             save([row])
+
+
+def _save(by_task: dict[str, Row]) -> dict[str, None]:
+    rows = list(by_task.values())
+    statement = SAVE.format(
+        table=_model()._meta.db_table,
+        columns=", ".join(rows[0]),
+        updates=", ".join(f"{column} = excluded.{column}" for column in rows[0]),
+    )
+    sql.fetch(statement, rows=sql.records(rows))
+    return {}
 
 
 @cache

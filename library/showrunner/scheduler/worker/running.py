@@ -21,7 +21,7 @@ from showrunner.scheduler.models import Cause
 from showrunner.scheduler.runs.attempts import Outcome
 from showrunner.scheduler.runs.transitions import Invitation
 from showrunner.scheduler.worker.board import Board, Post
-from showrunner.scheduler.worker.claims import bookkeeping
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 
 EVERY_SECONDS = 0.5
 # Ignored by default, and used by neither Celery nor its pools.

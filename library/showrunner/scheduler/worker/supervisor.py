@@ -23,6 +23,7 @@ from showrunner.scheduler.runs import attempts
 from showrunner.scheduler.runs.attempts import Key, Outcome
 from showrunner.scheduler.worker import claims
 from showrunner.scheduler.worker.board import Board, Post
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 from showrunner.scheduler.worker.running import EVERY_SECONDS, INTERRUPT, Running, registry, verdict
 
 logger = logging.getLogger("scheduler.worker.keeper")
@@ -129,7 +130,7 @@ class Supervisor:
         def record() -> None:
             try:
                 finish = partial(attempts.finish, *post.key, outcome)
-                claims.bookkeeping.do(finish, claims.FINISH_SECONDS)
+                bookkeeping.do(finish, claims.FINISH_SECONDS)
             finally:
                 del self.killed[post.key]
 

@@ -16,7 +16,7 @@ from showrunner.scheduler.context import RunContext, current_run
 from showrunner.scheduler.errors import GiveUp, Postpone, TryAgain
 from showrunner.scheduler.runs.policy import RETRY_DELAY, column
 from showrunner.scheduler.tasks.web.requests import Answer, Exchange, Request
-from showrunner.scheduler.worker.claims import bookkeeping
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 
 LONGEST_WAIT = 86_400
 

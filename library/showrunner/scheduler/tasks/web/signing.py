@@ -17,7 +17,7 @@ from showrunner.core.errors import Refused
 from showrunner.outbox.transports import signing
 from showrunner.scheduler import sql
 from showrunner.scheduler.models import Job, Rotation
-from showrunner.scheduler.worker.claims import bookkeeping
+from showrunner.scheduler.worker.bookkeeping import bookkeeping
 
 logger = logging.getLogger("scheduler.signing")
 
