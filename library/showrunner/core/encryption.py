@@ -1,12 +1,18 @@
-"""Secrets at rest, encrypted under SECRET_KEY. SECRET_KEY_FALLBACKS still open older ones."""
+"""Secrets at rest, encrypted under SECRET_KEY. SECRET_KEY_FALLBACKS still open older ones.
+
+The cipher is imported on first use. It weighs 6 MB, and beat never needs it.
+"""
 
 from base64 import urlsafe_b64encode
+from typing import TYPE_CHECKING
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from showrunner.core.errors import Refused
+
+if TYPE_CHECKING:
+    from cryptography.fernet import MultiFernet
 
 
 def seal(secret: str) -> str:
@@ -14,6 +20,8 @@ def seal(secret: str) -> str:
 
 
 def unseal(sealed: str) -> str:
+    from cryptography.fernet import InvalidToken
+
     try:
         return _cipher().decrypt(sealed).decode()
     except InvalidToken:
@@ -23,7 +31,9 @@ def unseal(sealed: str) -> str:
         ) from None
 
 
-def _cipher() -> MultiFernet:
+def _cipher() -> "MultiFernet":
+    from cryptography.fernet import Fernet, MultiFernet
+
     keys = (
         salted_hmac("showrunner.sealing", "", secret=key, algorithm="sha256").digest()
         for key in [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]

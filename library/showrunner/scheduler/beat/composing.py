@@ -29,10 +29,12 @@ class Composer:
         self._app: Any = app
         self._origin = f"beat{os.getpid()}@{socket.gethostname()}"
         self._hooks = HostHooks(app)
-        self._router = Router()
+        self.reread_settings()
 
-    def forget_routes(self) -> None:
+    def reread_settings(self) -> None:
+        """Once for each batch, since a look at Celery's settings costs a tenth of a message."""
         self._router = Router()
+        self._announces = self._app.conf.task_send_sent_event
 
     def message(self, parcel: Parcel, producer: Any) -> Message | None:
         """None if the project's own code has declined or delayed it."""
@@ -95,7 +97,7 @@ class Composer:
             time_limit=options.get("time_limit"),
             soft_time_limit=options.get("soft_time_limit"),
             shadow=options.get("shadow"),
-            create_sent_event=self._app.conf.task_send_sent_event,
+            create_sent_event=self._announces,
             origin=self._origin,
             argsrepr=args[:1024],
             kwargsrepr=kwargs[:1024],

@@ -30,6 +30,8 @@ stock_logger = logging.getLogger("celery.beat")
 SENDING = "Scheduler: Sending due task %s (%s)"
 # More lines than this go out as one record, since a record costs a tenth of a message.
 MOST_RECORDS = 50
+# Messages that are made and sent together. More would save no time, and would take memory.
+ROUND_TRIP = 200
 # A queue that is longer than this is not searched for our messages.
 MOST_SEARCHED = 20_000
 CLAIMABLE = re.compile(rf'"(?:{HEADER}|{BATCH_HEADER})": ?([\[\]\d, ]+)'.encode())
@@ -55,24 +57,14 @@ class Publisher:
         return self._workers.get(queue, Workers())
 
     def pack(self, queue: str, runs: list[Outgoing], queued: int = 0) -> list[Parcel]:
-        self._composer.forget_routes()
+        self._composer.reread_settings()
         watched = celery_compat.is_publishing_watched(self._app)
         return self._packer.pack(runs, Workers() if watched else self.workers(queue), queued)
 
     def send(self, parcels: list[Parcel]) -> None:
         """Publish queued runs. One that cannot be made into a message fails, and alone."""
-        if not parcels:
-            return
-        declare, plain = True, []
-        with self._connected() as producer:
-            made = [(parcel.runs, self._make(parcel, producer)) for parcel in parcels]
-            with celery_compat.batch(producer, len(made)):
-                for runs, message in made:
-                    if message and self._publish(runs, message, producer, declare):
-                        declare = False
-                        if not self._composer.is_logged(runs[0]):
-                            plain += [(run.job_name, run.task) for run in runs]
-        _log(plain)
+        for start in range(0, len(parcels), ROUND_TRIP):
+            self._send(parcels[start : start + ROUND_TRIP])
 
     def depth(self, queue: str) -> int:
         """How many messages wait in the broker. Those that a worker has fetched do not count."""
@@ -106,6 +98,18 @@ class Publisher:
         producer, self._producer = self._producer, None
         if producer:
             producer.connection.collect()
+
+    def _send(self, parcels: list[Parcel]) -> None:
+        declare, plain = True, []
+        with self._connected() as producer:
+            made = [(parcel.runs, self._make(parcel, producer)) for parcel in parcels]
+            with celery_compat.batch(producer, len(made)):
+                for runs, message in made:
+                    if message and self._publish(runs, message, producer, declare):
+                        declare = False
+                        if not self._composer.is_logged(runs[0]):
+                            plain += [(run.job_name, run.task) for run in runs]
+        _log(plain)
 
     def _make(self, parcel: Parcel, producer: Any) -> Message | None:
         run = parcel.runs[0]
