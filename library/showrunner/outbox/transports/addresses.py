@@ -20,8 +20,13 @@ NOT_PUBLIC = [ip_network(cidr) for cidr in ("192.0.0.0/24", "fec0::/10", "2001::
 
 def is_allowed(text: str) -> bool:
     """Whether an IP address is public, or in OUTBOX_ALLOWED_NETWORKS."""
+    return _is_allowed(text, tuple(setting("OUTBOX_ALLOWED_NETWORKS")))
+
+
+@lru_cache(maxsize=1024)
+def _is_allowed(text: str, allowed_networks: tuple[str, ...]) -> bool:
     address = _unwrapped(ip_address(text))
-    if any(address in ip_network(cidr, False) for cidr in setting("OUTBOX_ALLOWED_NETWORKS")):
+    if any(address in ip_network(cidr, False) for cidr in allowed_networks):
         return True
     special = address.is_multicast or address.is_reserved
     return address.is_global and not special and not any(address in each for each in NOT_PUBLIC)

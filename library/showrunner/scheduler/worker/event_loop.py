@@ -87,7 +87,9 @@ class EventLoop:
             call = self._arrived.popleft()
             self._pending[call.invitation.id] = call, time.monotonic()
         if not self._draining:
-            self._begin(self._choose())
+            self._begin(chosen := self._choose())
+            if len(chosen) == MOST_IN_A_STEP:
+                return 0
         elif not self._waiting:
             with suppress(Error):  # Or else beat sends them again, as it does any lost message.
                 self._give_back(list(self._pending), seconds=1)
@@ -108,6 +110,8 @@ class EventLoop:
             elif len(chosen) < min(room, MOST_IN_A_STEP):
                 chosen.append(call)
                 held[call.owner] += 1
+            else:
+                break
         self._give_back(crowded)
         return [self._pending.pop(call.invitation.id)[0] for call in chosen]
 
@@ -140,9 +144,15 @@ class EventLoop:
     def _loop_held(self) -> Iterator[None]:
         """Take turns with the loop's thread. Two busy threads spend more on passing the GIL, at
         each of the loop's system calls, than on their work."""
-        over = threading.Event()
-        self._loop.call_soon_threadsafe(over.wait, LONGEST_HOLD_SECONDS)
+        held, over = threading.Event(), threading.Event()
+
+        def hold() -> None:
+            held.set()
+            over.wait(LONGEST_HOLD_SECONDS)
+
+        self._loop.call_soon_threadsafe(hold)
         try:
+            held.wait(LONGEST_HOLD_SECONDS)
             yield
         finally:
             over.set()

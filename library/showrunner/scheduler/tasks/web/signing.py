@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from datetime import timedelta
+from functools import lru_cache
 
 from django.conf import settings
 from django.db import Error
@@ -92,9 +93,11 @@ def signed_with(secrets: list[str], id: str, body: bytes) -> dict[str, str]:
 def _secrets(owner: str, its_salts: list[str]) -> list[str]:
     """The newest first. An owner's first secret has the empty salt."""
     keys = getattr(settings, "SCHEDULER_SIGNING_KEYS", None)
-    digests = (
-        salted_hmac(f"showrunner.http{salt}", owner, secret=key, algorithm="sha256").digest()
-        for salt in its_salts
-        for key in keys or [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
-    )
-    return [signing.PREFIX + base64.b64encode(digest).decode() for digest in digests]
+    keys = keys or [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    return [_derived(owner, salt, key) for salt in its_salts for key in keys]
+
+
+@lru_cache(maxsize=1024)
+def _derived(owner: str, salt: str, key: str) -> str:
+    digest = salted_hmac(f"showrunner.http{salt}", owner, secret=key, algorithm="sha256").digest()
+    return signing.PREFIX + base64.b64encode(digest).decode()
