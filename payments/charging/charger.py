@@ -61,6 +61,7 @@ class Charger:
         self._last_error: GatewayError | None = None
         self._paused_until = self._received_at = 0.0
         self._waiting: dict[Step, list[Charge]] = {"create": [], "confirm": [], "cancel": []}
+        self._turns = {step: rate_limit.Turns(step) for step in self._waiting}
         self._calls: dict[Future[Intent], Charge] = {}
         self._pool = ThreadPoolExecutor(settings.BILLING_CONCURRENCY, "gateway")
 
@@ -96,7 +97,7 @@ class Charger:
     def _send_creates(self) -> None:
         waiting = self._waiting["create"]
         room = settings.BILLING_CONCURRENCY - len(self._in_hand()) if self._more else 0
-        turns = rate_limit.take_turns("create", len(waiting) + room)
+        turns = self._turns["create"].take(len(waiting) + room)
         began = time.monotonic()
         if (wanted := len(turns) - len(waiting)) > 0:
             opened = invoicing.open_due(self.due, wanted, present=bool(self.return_url))
@@ -110,7 +111,7 @@ class Charger:
 
     def _send_confirms(self) -> None:
         waiting = self._waiting["confirm"]
-        turns = rate_limit.take_turns("confirm", len(waiting))
+        turns = self._turns["confirm"].take(len(waiting))
         if not turns:
             return
         began = time.monotonic()
@@ -125,7 +126,7 @@ class Charger:
 
     def _send_cancels(self) -> None:
         waiting = self._waiting["cancel"]
-        for turn in rate_limit.take_turns("cancel", len(waiting)):
+        for turn in self._turns["cancel"].take(len(waiting)):
             self._send(waiting.pop(0), time.monotonic() + turn)
 
     def _queue(self, charge: Charge, step: Step) -> None:
@@ -155,8 +156,7 @@ class Charger:
         )
 
     def _receive(self) -> None:
-        # Writing rows counts towards the tick: a round longer than the rate limit's horizon would
-        # let turns go unused.
+        # Writing rows counts towards the tick.
         done, _ = wait(self._calls, timeout=max(0, self._received_at + TICK - time.monotonic()))
         self._received_at = time.monotonic()
         answered: dict[str, tuple[Charge, Intent]] = {}

@@ -1,10 +1,12 @@
 """The limit on calls a second, shared through the database by every process."""
 
+import time
+
 from django.conf import settings
 from django.db import connection
 
-# Turns are handed out this far ahead at most, so that a hold takes effect as soon.
-HORIZON = 0.2
+# How far ahead turns are handed out. A hold takes effect as soon.
+SHORTEST_HORIZON, LONGEST_HORIZON = 0.2, 2.0
 
 # A mark is the next free turn. Take as many as are wanted and begin within the horizon.
 TAKE_TURNS = """
@@ -24,12 +26,32 @@ RETURNING wait, turns::int
 FIRST_TURN = "INSERT INTO payments_mark VALUES (%(name)s, now()) ON CONFLICT DO NOTHING"
 
 
-def take_turns(endpoint: str, wanted: int) -> list[float]:
-    """Up to `wanted` turns, each as the seconds to wait before making the call."""
+class Turns:
+    """One charger's turns at one endpoint.
+
+    It books as far ahead as it has gone without a turn. So slow rounds, on a busy machine or with
+    a distant database, still use the whole rate, and one that is passed over soon comes first.
+    """
+
+    def __init__(self, endpoint: str) -> None:
+        self._name = f"next {endpoint}"
+        self._served_at = time.monotonic()
+
+    def take(self, wanted: int) -> list[float]:
+        """Up to `wanted` turns, each as the seconds to wait before making the call."""
+        now = time.monotonic()
+        horizon = max(SHORTEST_HORIZON, now - self._served_at + SHORTEST_HORIZON / 2)
+        turns = _book(self._name, wanted, min(horizon, LONGEST_HORIZON))
+        if turns or not wanted:
+            self._served_at = now
+        return turns
+
+
+def _book(name: str, wanted: int, horizon: float) -> list[float]:
     rate = float(settings.BILLING_RATE)
     if not rate or not wanted:
         return [0.0] * wanted
-    params = {"name": f"next {endpoint}", "wanted": wanted, "rate": rate, "horizon": HORIZON}
+    params = {"name": name, "wanted": wanted, "rate": rate, "horizon": horizon}
     with connection.cursor() as cursor:
         cursor.execute(TAKE_TURNS, params)  # type: ignore[arg-type]
         if not cursor.rowcount:
