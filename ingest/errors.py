@@ -10,7 +10,7 @@ class PartnerError(IngestError):
 
 
 class Disconnected(PartnerError):
-    """The connection dropped or went silent."""
+    """The connection could not be made, or dropped, or went silent."""
 
 
 class Missing(PartnerError):
@@ -19,6 +19,10 @@ class Missing(PartnerError):
 
 class StoreError(IngestError):
     """S3 cannot be used, or does not hold what was sent."""
+
+
+class StoreAway(StoreError):
+    """S3 did not answer, or said that the fault is its own."""
 
 
 class SourceChanged(Exception):

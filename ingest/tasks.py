@@ -3,8 +3,10 @@
 from uuid import UUID
 
 from celery import shared_task
+from celery.contrib.django.task import DjangoTask
 from django.conf import settings
 
+from ingest.errors import Disconnected, StoreAway
 from ingest.models import Partner
 from showrunner.core.errors import Refused
 from showrunner.scheduler import context
@@ -41,7 +43,7 @@ def move_videos() -> dict[str, int] | None:
     return Pass().run(partners)
 
 
-@shared_task(name="ingest.transfer")
+@shared_task(name="ingest.transfer", base=DjangoTask, outages=(Disconnected, StoreAway))
 def transfer(transfer_id: str) -> str:
     """Take one transfer as far as it can go."""
     from ingest import run_once

@@ -3,12 +3,14 @@ import logging
 from typing import Any
 
 from celery import shared_task
+from celery.contrib.django.task import DjangoTask
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 
 from payments import mrr
 from payments.charging import lookups, renewals
 from payments.customers import notices, reminders
+from payments.gateway import NoAnswer, Throttled
 from payments.importing import uploads
 from payments.models import PaymentAttempt, Upload
 from payments.reporting import reconciliation
@@ -29,7 +31,7 @@ PREREQUISITES = [
 ]
 
 
-@shared_task(name="payments.charge_due")
+@shared_task(name="payments.charge_due", base=DjangoTask, outages=(NoAnswer, Throttled))
 def charge_due(dry_run: bool = False) -> Any:
     """Renew every subscription that is due."""
     if dry_run:

@@ -17,17 +17,19 @@ from uuid import UUID
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, IncompleteReadError
+from botocore.exceptions import ConnectionError as NoConnection
 from django.conf import settings
 
 from ingest import names
-from ingest.errors import StoreError
+from ingest.errors import StoreAway, StoreError
 from ingest.models import Transfer
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 MAX_SIZE = 5 * 2**40
+AWAY = 500, 502, 503, 504
 BINARY = "application/octet-stream"
 
 _creating = threading.Lock()
@@ -66,7 +68,14 @@ def translate_errors() -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        raise StoreError(f"S3 failed: {error}{_remedy(str(error).lower())}") from error
+        kind = StoreAway if _is_away(error) else StoreError
+        raise kind(f"S3 failed: {error}{_remedy(str(error).lower())}") from error
+
+
+def _is_away(error: Exception) -> bool:
+    if isinstance(error, ClientError):
+        return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in AWAY
+    return isinstance(error, NoConnection | HTTPClientError | IncompleteReadError)
 
 
 def _remedy(complaint: str) -> str:

@@ -11,7 +11,7 @@ import paramiko
 from django.conf import settings
 from paramiko.ssh_exception import IncompatiblePeer
 
-from ingest.errors import PartnerError
+from ingest.errors import Disconnected, PartnerError
 from ingest.models import Partner
 from ingest.remote import keys
 from ingest.remote.buffers import Inbox, Wire
@@ -64,7 +64,7 @@ def _opening(host: str, port: int, timeout: float) -> Iterator[paramiko.Transpor
         plain = socket.create_connection((host, port), timeout)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise PartnerError(f"Cannot reach {address}: {cause}.") from None
+        raise Disconnected(f"Cannot reach {address}: {cause}.") from None
     plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     wire = Wire(plain)
     transport = paramiko.Transport(cast(socket.socket, wire), default_window_size=4 * WINDOW)
@@ -79,7 +79,7 @@ def _opening(host: str, port: int, timeout: float) -> Iterator[paramiko.Transpor
             raise PartnerError(f"No SFTP session with {address}: {_explain(error)}") from None
         except (paramiko.SSHException, OSError, EOFError) as error:
             cause = str(error) or "the server closed the connection"
-            raise PartnerError(f"No SFTP session with {address}: {cause}.") from None
+            raise Disconnected(f"No SFTP session with {address}: {cause}.") from None
         on_failure.pop_all()
 
 

@@ -60,7 +60,7 @@ def charge_due() -> dict[str, int]:
     summary = ", ".join(f"{count} {outcome}" for outcome, count in tally.items())
     logger.info("Of %d due: %s", total, summary or "another charger took them all")
     if charger.fault:
-        raise Refused(f"Charging broke off ({summary}). {charger.fault}")
+        raise type(charger.fault)(f"Charging broke off ({summary}). {charger.fault}")
     return {str(outcome): count for outcome, count in tally.items()}
 
 

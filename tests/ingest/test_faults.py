@@ -7,7 +7,7 @@ import pytest
 
 from ingest.bucket import storage, unfinished_uploads
 from ingest.bucket.storage import Upload
-from ingest.errors import Disconnected, PartnerError, StoreError
+from ingest.errors import Disconnected, PartnerError, StoreAway, StoreError
 from ingest.models import Step, Transfer
 from ingest.transfers import copying, source_cleanup, sources, videos
 from streaming.models import Video
@@ -105,7 +105,7 @@ def test_while_s3_is_away_the_source_stays(drop, clip, s3_proxy, settings, befor
         getattr(s3_proxy, fault)()
 
     before(Upload, "send", break_s3)
-    with pytest.raises(StoreError, match="S3 failed"):
+    with pytest.raises(StoreAway, match="S3 failed"):
         drop.advance(queued)
     assert drop.files() == ["a.mp4"]
 

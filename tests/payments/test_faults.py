@@ -136,8 +136,9 @@ def test_an_outage_or_a_bad_key_uses_no_retry_and_lapses_no_one(
     gateway.set_faults({"on": on, "effect": effect})
 
     for _ in range(2):
-        with pytest.raises(Refused, match=r"gateway (failed|refused STRIPE_API_KEY)"):
+        with pytest.raises(Refused, match=r"gateway (failed|refused STRIPE_API_KEY)") as raised:
             charge_due()
+        assert raised.errisinstance(tasks.charge_due.outages) == (effect == "error")
         travel(days=10)
 
     rows = Subscription.objects.order_by("pk").values_list("status", "declines")

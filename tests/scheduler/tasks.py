@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 from celery import Task, shared_task
 from celery.exceptions import Reject
-from django.db import connection
+from django.db import OperationalError, connection
 from django_celery_beat.models import PeriodicTask
 
 from showrunner.outbox.writing.events import emit
@@ -69,6 +69,12 @@ def fail(times=1000, how="error"):
             "nul": ValueError("a\0b"),
         }
         raise errors[how]
+
+
+@shared_task(name="t.patient", outages=(ConnectionError,))
+def patient(how):
+    errors = {"its own": ConnectionError, "database": OperationalError, "bug": ValueError}
+    raise errors[how]("away")
 
 
 @shared_task(name="t.retrying", bind=True, max_retries=2)

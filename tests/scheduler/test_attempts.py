@@ -70,6 +70,29 @@ def test_retries_back_off_then_end_in_a_dead_letter_that_can_be_retried(rig):
     assert [note["attempt"] for note in rig.notes()] == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("how", ["its own", "database"])
+def test_an_outage_costs_no_retry_and_no_longer_wait_for_ten_minutes(rig, how):
+    run = run_of(rig, "t.patient", args=[how], retries=1, retry_delay="10s")
+    for _ in range(3):
+        assert (backoff(run), rig.runs()[0].failures) == (10, 0)
+        rig.hurry()
+        rig.work()
+    Run.objects.update(started_at=run.started_at - timedelta(minutes=10))
+    for _ in range(2):
+        rig.hurry()
+        rig.work()
+    assert list(status.dead_letters()) == [run]
+    assert list(run.attempts.values_list("outcome", flat=True)) == ["error"] * 6
+
+
+@pytest.mark.parametrize(
+    ("how", "retries", "state"), [("bug", 1, "waiting"), ("its own", 0, "failed")]
+)
+def test_another_error_counts_and_so_does_an_outage_with_no_retries(rig, how, retries, state):
+    run = run_of(rig, "t.patient", args=[how], retries=retries)
+    assert (run.state, run.failures) == (state, 1)
+
+
 def test_a_dismissed_dead_letter_stays_failed(rig):
     run_of(rig, "t.fail", kwargs={"how": "nul"})
     assert (runs.dismiss(Run.objects.all()), runs.dismiss(Run.objects.all())) == (1, 0)

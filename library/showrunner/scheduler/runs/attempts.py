@@ -15,6 +15,8 @@ from showrunner.scheduler.runs import endings, policy, transitions
 from showrunner.scheduler.runs.transitions import Ending
 
 LONGEST_BACKOFF = timedelta(hours=1)
+# For this long from a run's start, an outage uses up no retry and does not double the wait.
+PATIENCE = timedelta(minutes=10)
 # Restarts that a run gets whatever its retries. The death of the one process that ran it is
 # likely the task's doing; that of a whole worker is likely not.
 RESTARTS = {Cause.CRASHED: 1, Cause.LOST: 5}
@@ -32,6 +34,8 @@ class Outcome:
     traceback: str = ""
     result: Any = None
     final: bool = False
+    # Whether the task says that this error means that something it needs is away.
+    outage: bool = False
     # The earliest that the next attempt may start: seconds from now, or an instant.
     not_before: float | datetime = 0
     # What `self.retry` asked for, as columns of the run: its arguments and its queue.
@@ -118,7 +122,7 @@ def _after_failure(run: Run, job: Job | None, outcome: Outcome, now: datetime) -
         return Ending(State.CANCELLED, run.cause, run.reason)._asdict()
     run.reason = bounded(outcome.error[:500])
     job = policy.of_retries(run, job)
-    delay = _delay(run, job, outcome) if job else None
+    delay = _delay(run, job, outcome, now) if job else None
     state = _final_state(outcome.cause) if delay is None else State.WAITING
     changes = Ending(state, outcome.cause, run.reason)._asdict()
     changes |= {"failures": run.failures, "deaths": run.deaths}
@@ -129,7 +133,7 @@ def _after_failure(run: Run, job: Job | None, outcome: Outcome, now: datetime) -
     return changes
 
 
-def _delay(run: Run, job: Job, outcome: Outcome) -> timedelta | None:
+def _delay(run: Run, job: Job, outcome: Outcome, now: datetime) -> timedelta | None:
     """The backoff before the next attempt, or None if there is to be none."""
     # An outside scheduler is told of the failure, and retrying is its business.
     if outcome.final or run.source == Source.OUTSIDE:
@@ -145,10 +149,13 @@ def _delay(run: Run, job: Job, outcome: Outcome) -> timedelta | None:
             return None
         restarts = max(job.retries, RESTARTS[Cause(outcome.cause)])
         return timedelta(0) if run.deaths <= restarts else None
+    first: timedelta = job.retry_delay
+    if outcome.outage and job.retries and now - (run.started_at or now) < PATIENCE:
+        return first
     run.failures += 1
     if run.failures > job.retries:
         return None
-    return backoff.delay(run.failures, job.retry_delay, max(LONGEST_BACKOFF, job.retry_delay))
+    return backoff.delay(run.failures, first, max(LONGEST_BACKOFF, first))
 
 
 def _next_time(outcome: Outcome, delay: timedelta, now: datetime) -> datetime:

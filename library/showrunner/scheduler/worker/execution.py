@@ -76,6 +76,7 @@ def attempt(call: Call, claim: Claim, running: Running) -> Ended:
     fail = partial(celery_compat.failed, task, args, kwargs, request)
     with results.holding(task, request["id"]) as held, tracing.within(claim.run, request):
         traced, outcome = _trace(running, trace, fail)
+    outcome.outage = outcome.cause == Cause.ERROR and outcomes.is_outage(task, traced)
     failed = outcome.cause not in ("", Cause.POSTPONED)
     tracing.end(claim.run, outcome.cause or "succeeded", outcome.error if failed else None)
     outcome.span = running.post.claimed_at, time.monotonic()

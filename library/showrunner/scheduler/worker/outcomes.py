@@ -10,6 +10,7 @@ from celery.utils.saferepr import saferepr
 from celery.utils.time import maybe_make_aware
 from kombu.utils.json import dumps
 
+from showrunner.core import connections
 from showrunner.scheduler import queues
 from showrunner.scheduler.conf import setting
 from showrunner.scheduler.errors import GiveUp, TryAgain
@@ -50,6 +51,14 @@ def of_trace(traced: Any, retry: Retry | None) -> Outcome:
         final=isinstance(error, GiveUp),
         not_before=error.seconds if isinstance(error, TryAgain) else 0,
     )
+
+
+def is_outage(task: Any, traced: Any) -> bool:
+    """A task that lists its `outages` counts the database's among them."""
+    if traced.info is None or (kinds := getattr(task, "outages", None)) is None:
+        return False
+    error, listed = traced.info.retval, kinds if isinstance(kinds, tuple | list) else [kinds]
+    return any(kind in listed for kind in type(error).__mro__) or connections.is_outage(error)
 
 
 def of_retry(retry: Any) -> Outcome:
