@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -123,6 +124,34 @@ def stubborn():
             time.sleep(0.1)
         except BaseException:
             continue
+
+
+class SlowHandler(logging.Handler):
+    def emit(self, record):
+        time.sleep(record.seconds)
+
+
+@shared_task(name="t.queue_for_the_log")
+def queue_for_the_log():
+    """Its timeout comes while it waits for a handler that another thread is using."""
+    handler = SlowHandler()
+
+    def log(seconds):
+        thread = threading.Thread(
+            target=handler.handle, args=[logging.makeLogRecord({"seconds": seconds})], daemon=True
+        )
+        thread.start()
+        thread.join(0.2)
+        return thread
+
+    log(1.8)
+    try:
+        handler.handle(logging.makeLogRecord({"seconds": 0}))
+        for _ in range(600):
+            time.sleep(0.1)
+    finally:
+        time.sleep(0.6)  # It is not interrupted twice.
+        note("cleaned up", others_can_log=not log(0).is_alive())
 
 
 @shared_task(name="t.die")

@@ -72,6 +72,15 @@ def test_a_task_that_holds_the_gil_runs_once_and_still_times_out(rig, processes)
     wait_until(lambda: not is_alive(rig.notes(job="endless")[0]["pid"]))
 
 
+@pytest.mark.parametrize("pool", ["threads", "prefork"])
+def test_an_interruption_leaves_no_log_handler_locked(rig, processes, monkeypatch, pool):
+    monkeypatch.setenv("SCHEDULER_LEASE_SECONDS", "30")  # For a longer grace.
+    processes.worker("-P", pool, "-c", 2).wait_for("ready.")
+    run = start(rig, "job", "t.queue_for_the_log", timeout="1s")
+    assert ended(run).cause == "timeout"
+    assert [note["others_can_log"] for note in rig.notes(what="cleaned up")] == [True]
+
+
 def test_a_frozen_child_shows_as_stuck_and_children_die_with_their_supervisor(
     rig, processes, held, settings
 ):

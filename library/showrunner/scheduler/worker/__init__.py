@@ -10,6 +10,7 @@ claims       the statements for that, on a connection that stays open
 results      django-celery-results' rows, saved a batch at a time
 task_events  what Flower hears of a batch's tasks
 running      the attempts in this process: stopping them, and saving their logs
+interruption raises in a task from outside, where that is safe
 board        the attempts in a prefork pool's children, as the main process sees them
 supervisor   renews leases and enforces timeouts, for both
 """

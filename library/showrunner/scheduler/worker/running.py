@@ -1,6 +1,5 @@
 """The attempts that this process is executing: stopping them, and saving their logs."""
 
-import ctypes
 import os
 import signal
 import sys
@@ -9,6 +8,7 @@ import time
 import zlib
 from collections.abc import Callable
 from datetime import timedelta
+from types import FrameType
 from typing import Any, TypeVar
 
 from showrunner.core import durations
@@ -20,12 +20,12 @@ from showrunner.scheduler.errors import Interrupted
 from showrunner.scheduler.models import Cause
 from showrunner.scheduler.runs.attempts import Outcome
 from showrunner.scheduler.runs.transitions import Invitation
+from showrunner.scheduler.worker import interruption
 from showrunner.scheduler.worker.board import Board, Post
 from showrunner.scheduler.worker.bookkeeping import bookkeeping
+from showrunner.scheduler.worker.interruption import INTERRUPT
 
 EVERY_SECONDS = 0.5
-# Ignored by default, and used by neither Celery nor its pools.
-INTERRUPT = signal.SIGURG
 
 REPORT = """
     UPDATE scheduler_attempt a
@@ -56,6 +56,7 @@ class Running:
         self.post = post
         # Why it was told to stop, if it was.
         self.cause = ""
+        self.interrupted = False
         self.when_slow: Callable[[], None] | None = None
         self.log_saved, self.reported_at = 0, time.monotonic()
         self.columns_saved: dict[str, Any] = {}
@@ -87,19 +88,21 @@ class Running:
         with self._lock:
             self._update(in_task=False)
             if self.cause:
-                _raise_in(self._thread, None)
+                interruption.take_back(self._thread)
 
     def stop(self, cause: str) -> None:
+        """Call it until the task ends. It interrupts once, as soon as it finds that safe."""
         with self._lock:
-            if self.cause or not self.post.in_task:
+            if self.interrupted or not self.post.in_task:
                 return
-            self.cause = cause
+            self.cause = self.cause or cause
             if self._greenlet:
+                self.interrupted = True
                 sys.modules["gevent"].get_hub().loop.run_callback(self._throw)
             elif self._thread == threading.main_thread().ident:
                 signal.pthread_kill(self._thread, INTERRUPT)  # This also ends a blocking call.
             else:
-                _raise_in(self._thread, Interrupted)
+                self.interrupted = interruption.raise_in(self._thread, Interrupted)
 
     def is_forked(self) -> bool:
         """Whether this is a copy of the process, which the task has made."""
@@ -186,12 +189,13 @@ class Registry:
         if self.board and self._row is not None:
             self.board.post(self._row, post)
 
-    def _on_signal(self, *_: object) -> None:
+    def _on_signal(self, _: int, frame: FrameType | None) -> None:
         if not (running := self._in_main) or not running.post.in_task:
             return
         if self.board and self._row is not None:
             running.cause = running.cause or self.board.order_for(self._row, running.post)
-        if running.cause:
+        if running.cause and not running.interrupted and interruption.is_safe_at(frame):
+            running.interrupted = True
             raise Interrupted
 
     def _report(self) -> float:
@@ -229,12 +233,6 @@ def _current_greenlet() -> Any:
     monkey = sys.modules.get("gevent.monkey")
     patched = monkey and monkey.is_module_patched("threading")
     return sys.modules["gevent"].getcurrent() if patched else None
-
-
-def _raise_in(thread: int, exception: type[BaseException] | None) -> None:
-    """Raise at the thread's next line of Python or, given None, take that back."""
-    pending = ctypes.py_object(exception) if exception else None
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), pending)
 
 
 registry = Registry()

@@ -24,7 +24,8 @@ from showrunner.scheduler.runs.attempts import Key, Outcome
 from showrunner.scheduler.worker import claims
 from showrunner.scheduler.worker.board import Board, Post
 from showrunner.scheduler.worker.bookkeeping import bookkeeping
-from showrunner.scheduler.worker.running import EVERY_SECONDS, INTERRUPT, Running, registry, verdict
+from showrunner.scheduler.worker.interruption import INTERRUPT
+from showrunner.scheduler.worker.running import EVERY_SECONDS, Running, registry, verdict
 
 logger = logging.getLogger("scheduler.worker.keeper")
 
@@ -114,13 +115,15 @@ class Supervisor:
             if not post.in_task or post.key in self.killed:
                 continue
             late = post.timeout and now - post.claimed_at >= post.timeout
-            if post.key in earlier:
-                cause, since = self._interrupted[post.key] = earlier[post.key]
-                if now - since > grace:
-                    logger.error("Run %s did not stop when it was interrupted.", post.run_id)
-                    abandon(verdict(cause, post))
-            elif cause := Cause.TIMEOUT if late else self._wanted.get(post.key, ""):
-                self._interrupted[post.key] = cause, now
+            wanted = Cause.TIMEOUT if late else self._wanted.get(post.key, "")
+            cause, since = earlier.get(post.key, (wanted, now))
+            if not cause:
+                continue
+            self._interrupted[post.key] = cause, since
+            if now - since > grace:
+                logger.error("Run %s did not stop when it was interrupted.", post.run_id)
+                abandon(verdict(cause, post))
+            else:
                 interrupt(cause)
         return EVERY_SECONDS / 2
 
