@@ -10,7 +10,7 @@ from payments.gateway import Decline
 from payments.issuing import account_credit
 from payments.models import UNRESOLVED, Invoice, PaymentAttempt
 from payments.pricing import drafts
-from payments.pricing.tax import UNKNOWN, TaxUnknown
+from payments.pricing.tax import UNKNOWN, TaxUnknown, reading_once
 from payments.subscriptions import lifecycle, upcoming
 from payments.unit_of_work import UnitOfWork, unit_of_work
 from showrunner.core import clock
@@ -31,7 +31,7 @@ def open_due(due: SubscriptionQuerySet, limit: int, *, present: bool = False) ->
     """Deal with the oldest `limit` of `due`. Nothing is returned once none is left."""
     subscriptions: list[Subscription] = []
     try:
-        with unit_of_work() as work:
+        with unit_of_work() as work, reading_once():
             subscriptions = list(due.locked(skip_locked=True)[:limit])
             opened = _open_all(work, subscriptions, present)
             pid = session_pid() if opened else None

@@ -7,6 +7,7 @@ from uuid import UUID
 from payments.charging import holds
 from payments.charging.row_locks import lock_attempts
 from payments.gateway import Decline, Intent, Rejected
+from payments.issuing import numbering
 from payments.models import FAILED, UNRESOLVED, Invoice, Mismatch, PaymentAttempt
 from payments.subscriptions import lifecycle
 from payments.unit_of_work import UnitOfWork, record_mismatch, unit_of_work
@@ -27,7 +28,7 @@ def settle(intents: Iterable[Intent]) -> list[PaymentAttempt]:
     Returns the attempts concerned. One left pending or unknown needs its intent cancelled.
     """
     told = {intent.id: intent for intent in intents}
-    with unit_of_work() as work:
+    with unit_of_work() as work, numbering.counting_here():
         attempts = lock_attempts(intent_id__in=list(told))
         for attempt in attempts:
             if attempt.state in UNRESOLVED:

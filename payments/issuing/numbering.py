@@ -5,6 +5,9 @@ a kill or a rollback gives it back, and the row's lock makes chargers take turns
 """
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal
 
 from django.conf import settings
@@ -22,6 +25,9 @@ TAKE = """
 UPDATE payments_series SET last_{0} = last_{0} + 1 WHERE closed_at IS NULL RETURNING name, last_{0}
 """
 
+# In `counting_here`: for each kind of document, the locked series and its last number.
+_counts: ContextVar[dict[str, tuple[str, int]]] = ContextVar("counts")
+
 
 def is_on() -> bool:
     return bool(settings.BILLING_SELLER_NAME)
@@ -29,6 +35,28 @@ def is_on() -> bool:
 
 def take(document: Literal["invoice", "credit_note"]) -> tuple[str, str]:
     """The series' name and the next number. Lock every subscription that you need first."""
+    counts = _counts.get({})
+    series, last = counts.get(document) or _advance(document)
+    counts[document] = series, (count := last + 1)
+    return series, f"{series}-{'C' if document == 'credit_note' else ''}{count:06}"
+
+
+@contextmanager
+def counting_here() -> Iterator[None]:
+    """Take any number of numbers in two statements. The block is all inside one transaction,
+    and rolls back to no savepoint."""
+    counts: dict[str, tuple[str, int]] = {}
+    token = _counts.set(counts)
+    try:
+        yield
+    finally:
+        _counts.reset(token)
+    for document, (series, count) in counts.items():
+        Series.objects.filter(name=series).update(**{f"last_{document}": count})
+
+
+def _advance(document: str) -> tuple[str, int]:
+    """Lock the open series and count one more. Returns its name, and the count before that."""
     with connection.cursor() as cursor:
         while not (taken := cursor.execute(TAKE.format(document)).fetchone()):
             # There is none yet, or it was closed while we waited and its successor is new to us.
@@ -36,7 +64,7 @@ def take(document: Literal["invoice", "credit_note"]) -> tuple[str, str]:
             if not Series.objects.filter(closed_at=None).exists():
                 _open("The first numbered invoice.", None)
     series, count = taken
-    return series, f"{series}-{'C' if document == 'credit_note' else ''}{count:06}"
+    return series, count - 1
 
 
 @transaction.atomic

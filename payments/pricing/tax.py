@@ -1,8 +1,12 @@
 """Which tax a customer owes. BILLING_TAX_CALCULATOR may name a function like `from_table`."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
+from functools import cache
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -15,6 +19,8 @@ from showrunner.core.errors import Refused
 from streaming.models import RENEWS, Customer, Plan, Subscription
 
 UNKNOWN = "Tax cannot be worked out"
+
+_reader: ContextVar[Callable[[str, str, date], TaxRate | None]] = ContextVar("reader")
 
 
 class TaxUnknown(Refused):
@@ -52,14 +58,26 @@ def from_table(customer: Customer, plan: Plan, day: date) -> Rate:
     """The region's rate on that day, or else the country's. A missing row never means no tax."""
     if not customer.country:
         raise TaxUnknown("the customer has no country.")
-    rates = TaxRate.objects.filter(
-        country=customer.country, region__in=[customer.region, ""], starts_on__lte=day
-    )
-    if not (row := rates.order_by("region", "starts_on").last()):
+    if not (row := _reader.get(_read)(customer.country, customer.region, day)):
         raise TaxUnknown("no rate in force covers the customer's country and region.")
     abroad = customer.country != settings.BILLING_SELLER_COUNTRY
     reverse_charge = row.reverse_charge and abroad and bool(customer.tax_id)
     return Rate(row.name, row.percent, row.country, row.region, reverse_charge)
+
+
+@contextmanager
+def reading_once() -> Iterator[None]:
+    """Look each place up in the table only once, for a batch of customers."""
+    token = _reader.set(cache(_read))
+    try:
+        yield
+    finally:
+        _reader.reset(token)
+
+
+def _read(country: str, region: str, day: date) -> TaxRate | None:
+    rates = TaxRate.objects.filter(country=country, region__in=[region, ""], starts_on__lte=day)
+    return rates.order_by("region", "starts_on").last()
 
 
 def untaxed() -> QuerySet[Subscription]:

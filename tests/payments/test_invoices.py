@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 from django.core.management import call_command
 from django.db import IntegrityError, connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from payments import signup, upgrades
 from payments.charging.renewals import charge_due
@@ -115,6 +116,23 @@ def test_a_number_that_is_rolled_back_is_given_out_again(db, seller):
         lost = numbering.take("invoice")
         transaction.set_rollback(True)
     assert numbering.take("invoice") == lost
+
+
+def test_a_batch_takes_its_numbers_in_two_statements(db, seller, django_assert_num_queries):
+    numbering.take("invoice")
+    with django_assert_num_queries(2), numbering.counting_here():
+        taken = [numbering.take("invoice") for _ in range(10)]
+    taken.append(numbering.take("invoice"))
+    assert [int(number[-6:]) for _, number in taken] == list(range(2, 13))
+
+
+def test_a_batch_reads_its_tax_rate_once(gateway, taxed):
+    for _ in range(12):
+        taxed()
+    with CaptureQueriesContext(connection) as queries:
+        assert charge_due() == {"succeeded": 12}
+    assert sum("payments_taxrate" in query["sql"] for query in queries) == 1
+    assert counts() == list(range(1, 13))
 
 
 def test_many_chargers_and_a_new_series_leave_no_gap(transactional_db, gateway, taxed, settings):
