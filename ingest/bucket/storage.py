@@ -213,8 +213,11 @@ class Upload:
             client().delete_object(Bucket=self.bucket, Key=self.key)
 
 
-def matches(bucket: str, key: str, transfer: Transfer) -> bool | None:
-    """Whether the object has the bytes that the transfer read. None if there is no object."""
+def matches(bucket: str, key: str, transfer: Transfer, *, again: bool = False) -> bool | None:
+    """Whether the object has the bytes that the transfer read. None if there is no object.
+
+    `again`: it matched a moment ago, so its checksum will do in place of a second reading.
+    """
     with _unless("404", "NoSuchKey"):
         head = client().head_object(Bucket=bucket, Key=key, **_if_crc32(ChecksumMode="ENABLED"))
         if head["ContentLength"] != transfer.size:
@@ -222,7 +225,7 @@ def matches(bucket: str, key: str, transfer: Transfer) -> bool | None:
         crc32 = head.get("ChecksumCRC32", "")
         # A composite checksum is one of the parts' checksums, and often ends in their number.
         is_whole = len(crc32) == len(transfer.crc32) and head.get("ChecksumType") != "COMPOSITE"
-        if is_whole and transfer.size > settings.INGEST_REREAD_BYTES:
+        if is_whole and (again or transfer.size > settings.INGEST_REREAD_BYTES):
             return crc32 == transfer.crc32
         return digest(bucket, key, "sha256") == transfer.sha256
     return None

@@ -26,6 +26,8 @@ class ClaimLost(Busy):
 class Claim:
     def __init__(self, transfer: Transfer) -> None:
         self.transfer = transfer
+        # The key of an object that this attempt has found to hold the transfer's bytes.
+        self.verified = ""
 
     def write(self, **changes: Any) -> None:
         transfer = self.transfer

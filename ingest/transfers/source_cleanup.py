@@ -53,7 +53,7 @@ def retire(claim: Claim, sftp: Session, *, copied_aside: bool) -> None:
     transfer = claim.transfer
     reason = transfer.reason
     try:
-        _check_object(transfer)
+        _check_object(claim)
         if transfer.aside and transfer.step == Step.STORED:
             claim.write(step=Step.RETIRING)
             _hold_sidecars(claim, sftp)  # A checksum may have arrived during the copy.
@@ -71,9 +71,12 @@ def retire(claim: Claim, sftp: Session, *, copied_aside: bool) -> None:
     claim.finish(Step.DONE, reason, present=False)
 
 
-def _check_object(transfer: Transfer) -> None:
+def _check_object(claim: Claim) -> None:
+    transfer = claim.transfer
     stored = transfer.video or transfer
-    if transfer.kind == Kind.MARKER or storage.matches(stored.bucket, stored.key, transfer):
+    if transfer.kind == Kind.MARKER or storage.matches(
+        stored.bucket, stored.key, transfer, again=stored.key == claim.verified
+    ):
         return
     fault = f"s3://{stored.bucket}/{stored.key} is missing or has other bytes than were sent"
     if transfer.aside and transfer.step == Step.STORED:

@@ -153,7 +153,8 @@ def _reuse_object(held: Claim) -> bool:
     """Bytes that are stored already make no second object."""
     transfer = held.transfer
     if transfer.delivery is None:
-        if video := videos.find_duplicate(transfer):
+        latest = videos.latest_version(transfer.partner, transfer.path)
+        if video := videos.find_duplicate(transfer, latest):
             videos.stop_loop(transfer)
             videos.mark_stored(held, video)
         return bool(video)
@@ -183,4 +184,5 @@ def _verify(held: Claim) -> bool:
     if verdict is False:
         copying.abandon_upload(held)
         raise StoreError("S3 kept other bytes than were sent. The object was discarded.")
+    held.verified = transfer.key if verdict else ""
     return bool(verdict)
