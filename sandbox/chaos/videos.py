@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -30,6 +32,12 @@ class Upload:
     replaced: bool = False
     # Only a quiet period vouches for it, so its source stays for a day.
     kept: bool = False
+
+
+@cache
+def _digest(path: Path, version: object) -> str:
+    """Reading a backlog afresh at each look would take the processor from the product."""
+    return sha256(path.read_bytes()).hexdigest()
 
 
 class Videos(Load):
@@ -64,7 +72,9 @@ class Videos(Load):
         sources = {}
         for path in root.glob("*/**/*"):
             with suppress(FileNotFoundError, IsADirectoryError):
-                sources[str(path.relative_to(root))] = sha256(path.read_bytes()).hexdigest()
+                stat = path.stat()
+                version = stat.st_ino, stat.st_size, stat.st_ctime_ns
+                sources[str(path.relative_to(root))] = _digest(path, version)
         objects, told = self.objects(), self._told()
         return {
             "videos": judge_videos(list(self.uploads), objects, sources),
