@@ -3,7 +3,7 @@
 import logging
 from datetime import timedelta
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
 from payments.charging import holds
 from payments.gateway import Decline
@@ -13,7 +13,7 @@ from payments.pricing import drafts
 from payments.pricing.tax import UNKNOWN, TaxUnknown, reading_once
 from payments.subscriptions import lifecycle, upcoming
 from payments.unit_of_work import UnitOfWork, unit_of_work
-from showrunner.core import clock
+from showrunner.core import clock, connections
 from streaming.models import Status, Subscription
 from streaming.models.subscriptions import SubscriptionQuerySet
 
@@ -39,10 +39,8 @@ def open_due(due: SubscriptionQuerySet, limit: int, *, present: bool = False) ->
                 if isinstance(attempt, PaymentAttempt):
                     attempt.session_pid = pid
             return opened
-    except (OperationalError, InterfaceError):
-        raise
     except Exception as error:
-        if not subscriptions:
+        if not subscriptions or connections.is_outage(error):
             raise
         if len(subscriptions) == 1:
             return [_set_aside(subscriptions[0], error)]

@@ -1,12 +1,14 @@
 """Threads that wait for their process's connection share one statement."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 from django.db import DataError
 
+from showrunner.core import db
 from showrunner.scheduler import sql
 from showrunner.scheduler.worker.bookkeeping import Bookkeeping
 from tests.support import wait_until
@@ -67,3 +69,18 @@ def test_a_bad_item_fails_only_its_own_thread(counter, numbers):
         asked = {number: counter.ask(number) for number in numbers}
     assert isinstance(asked[0].exception(), DataError)
     assert (asked[1].result(), asked[2].result()) == ({1: 100}, {2: 50})
+
+
+def test_a_commit_that_meets_the_servers_idle_timeout_is_made_again(counter):
+    """As when the server is frozen just before the commit reaches it."""
+    tries = []
+
+    @db.atomic()
+    def work():
+        tries.append(sql.fetch("SELECT pg_backend_pid() AS pid")[0].pid)
+        if len(tries) == 1:
+            sql.fetch("SET LOCAL idle_in_transaction_session_timeout = '20ms'")
+            time.sleep(0.5)
+
+    counter.books.do(work)
+    assert len(tries) == len(set(tries)) == 2

@@ -70,7 +70,10 @@ def is_behind_pooler(connection: Any) -> bool:
 
 def is_outage(error: BaseException) -> bool:
     """Whether the database is away or takes no writes, so that the same work may succeed later."""
-    return isinstance(error, OperationalError | InterfaceError) or _is_read_only(error)
+    # The server may end a session with an error of any class, such as for an idle transaction.
+    details = getattr(error.__cause__, "diag", None)
+    ended = getattr(details, "severity_nonlocalized", None) == "FATAL"
+    return ended or isinstance(error, OperationalError | InterfaceError) or _is_read_only(error)
 
 
 def persistently(work: Callable[[], T], seconds: float) -> T:

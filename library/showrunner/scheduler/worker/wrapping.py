@@ -72,6 +72,9 @@ def _claiming(task: Any, tracer: Tracer) -> Tracer:
                 return traced
         except MemoryError:
             pass
+        except Error:  # A thread pool would say nothing of it.
+            logger.exception("Message %s failed outside its task.", id)
+            raise
         # Celery's main process would take the task's MemoryError for its own, and exit.
         return celery_compat.unrecorded(RuntimeError("The task ran out of memory."))
 
