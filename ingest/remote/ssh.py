@@ -162,8 +162,13 @@ def _start_sftp(transport: paramiko.Transport, inbox: Inbox, timeout: float) -> 
     channel = transport.open_session(max_packet_size=256 * 1024, timeout=timeout)
     inbox.serve(channel)
     channel.settimeout(timeout)
+
+    def give_up() -> None:
+        transport.close()
+        channel.event.set()  # One that closed just as the request was made will never set it.
+
     # paramiko would wait for ever for the answer to this request.
-    watchdog = threading.Timer(timeout, transport.close)
+    watchdog = threading.Timer(timeout, give_up)
     watchdog.start()
     try:
         channel.invoke_subsystem("sftp")
