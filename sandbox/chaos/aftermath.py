@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -109,6 +110,13 @@ def log_unfinished_runs(stage: Stage) -> None:
     with (stage.fleet.logs / "unfinished-runs.jsonl").open("w") as log:
         for run in Run.objects.filter(finished_at=None).order_by("pk").values():
             print(json.dumps(run, default=str), file=log)
+
+
+def log_stacks(stage: Stage) -> None:
+    """Have each worker print what its threads are doing, which shows where one has hung."""
+    for name, process in stage.processes.items():
+        if name.startswith("worker") and " ready." in process.output:
+            process.send(signal.SIGUSR1)
 
 
 def tracebacks(stage: Stage) -> Counter[str]:

@@ -82,6 +82,8 @@ class Trial:
         self.say(f"Seed {self.seed}: waiting for it to recover")
         deadline = calm + self.options.patience
         self._supervise_until(lambda: self._recovered(calm, drivers) or time.time() > deadline)
+        if self._owing:
+            aftermath.log_stacks(self.stage)
         linger = time.time() + LINGERING
         self._supervise_until(lambda: time.time() > linger)
         if disturbing.done():
