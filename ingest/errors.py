@@ -25,6 +25,10 @@ class StoreAway(StoreError):
     """S3 did not answer, or said that the fault is its own."""
 
 
+class PartsRefused(StoreError):
+    """S3 will not join an upload's parts. Resuming it would only meet the same refusal."""
+
+
 class SourceChanged(Exception):
     """The file is no longer the one that the scan saw. Its transfer is dropped."""
 

@@ -22,7 +22,7 @@ from botocore.exceptions import ConnectionError as NoConnection
 from django.conf import settings
 
 from ingest import names
-from ingest.errors import StoreAway, StoreError
+from ingest.errors import PartsRefused, StoreAway, StoreError
 from ingest.models import Transfer
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 MAX_SIZE = 5 * 2**40
 AWAY = 500, 502, 503, 504
+# What S3 and MinIO answer when an upload's parts are not what its completion says they are.
+BAD_PARTS = "BadDigest", "EntityTooSmall", "InvalidPart", "XAmzContentChecksumMismatch"
 BINARY = "application/octet-stream"
 
 _creating = threading.Lock()
@@ -68,14 +70,21 @@ def translate_errors() -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        kind = StoreAway if _is_away(error) else StoreError
-        raise kind(f"S3 failed: {error}{_remedy(str(error).lower())}") from error
+        raise _kind(error)(f"S3 failed: {error}{_remedy(str(error).lower())}") from error
 
 
-def _is_away(error: Exception) -> bool:
-    if isinstance(error, ClientError):
-        return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in AWAY
-    return isinstance(error, NoConnection | HTTPClientError | IncompleteReadError)
+def _kind(error: Exception) -> type[StoreError]:
+    if not isinstance(error, ClientError):
+        away = isinstance(error, NoConnection | HTTPClientError | IncompleteReadError)
+    elif error.operation_name == "CompleteMultipartUpload" and _code(error) in BAD_PARTS:
+        return PartsRefused
+    else:
+        away = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in AWAY
+    return StoreAway if away else StoreError
+
+
+def _code(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
 
 
 def _remedy(complaint: str) -> str:
@@ -91,7 +100,7 @@ def _unless(*codes: str) -> Iterator[None]:
     try:
         yield
     except ClientError as error:
-        if error.response.get("Error", {}).get("Code") not in codes:
+        if _code(error) not in codes:
             raise
 
 

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from ingest.bucket import storage, unfinished_uploads
-from ingest.errors import InvalidFile, SourceChanged, StoreError, describe
+from ingest.errors import InvalidFile, PartsRefused, SourceChanged, StoreError, describe
 from ingest.media.inspection import NoPicture, inspect
 from ingest.models import Kind, Partner, Step, Transfer
 from ingest.models.transfers import ACTIVE, UNSTORED
@@ -86,7 +86,7 @@ def _store(held: Claim, connection: Connection) -> bool:
         return True
     parts = _copy(held, connection)
     if not _reuse_object(held):
-        storage.Upload.of(transfer).complete(parts, transfer.size, transfer.crc32)
+        _complete(held, parts)
         if not _verify(held):
             raise StoreError("S3 has no object for the completed upload.")
         _publish(held)
@@ -143,6 +143,16 @@ def _copy(held: Claim, connection: Connection) -> list[storage.Part]:
     checked = bool(stated)
     held.write(step=Step.VERIFYING, checked=checked, proven=transfer.proven or checked, **sums)
     return parts
+
+
+def _complete(held: Claim, parts: list[storage.Part]) -> None:
+    transfer = held.transfer
+    try:
+        with storage.translate_errors():
+            storage.Upload.of(transfer).complete(parts, transfer.size, transfer.crc32)
+    except PartsRefused:
+        copying.abandon_upload(held)
+        raise
 
 
 def _algorithms(stated: checksums.Stated) -> set[str]:

@@ -3,12 +3,14 @@
 import os
 from datetime import timedelta
 
+import paramiko
 import pytest
 
 from ingest.bucket import storage, unfinished_uploads
 from ingest.bucket.storage import Upload
 from ingest.errors import Disconnected, PartnerError, StoreAway, StoreError
 from ingest.models import Step, Transfer
+from ingest.remote import ssh
 from ingest.transfers import copying, source_cleanup, sources, videos
 from streaming.models import Video
 from tests.ingest.conftest import MIB
@@ -190,6 +192,35 @@ def test_s3_refuses_a_part_that_was_damaged_on_the_way(drop, clip, monkeypatch):
     with pytest.raises(StoreError, match=r"(?i)checksum"):
         drop.work()
     drop.assert_stored()
+
+
+def test_an_upload_that_the_store_will_not_complete_is_begun_afresh(drop, clip, monkeypatch):
+    complete, spoilt = Upload.complete, set()
+
+    def refuse_the_first(upload, parts, size, crc32):
+        spoilt.update(spoilt or [upload])
+        complete(upload, parts, size, storage.encode_crc32(1) if upload in spoilt else crc32)
+
+    monkeypatch.setattr(Upload, "complete", refuse_the_first)
+    drop.put("a.mp4", clip())
+    with pytest.raises(StoreError, match=r"(?i)checksum"):
+        drop.work()
+    assert not drop.uploads()
+    drop.work()
+    drop.assert_stored(clip())
+
+
+def test_a_connection_that_drops_as_sftp_is_asked_for_is_given_up(drop, settings, monkeypatch):
+    settings.INGEST_TIMEOUT_SECONDS = 2
+    expect_answer = paramiko.Channel._event_pending
+
+    def drop_first(channel):
+        channel.get_transport().close()
+        expect_answer(channel)
+
+    monkeypatch.setattr(paramiko.Channel, "_event_pending", drop_first)
+    with pytest.raises(Disconnected):
+        ssh.connect(drop.partner)
 
 
 def spoil(drop):
