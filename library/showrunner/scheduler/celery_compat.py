@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, wraps
 from queue import Empty
 from typing import Any, NamedTuple
 
@@ -359,6 +359,7 @@ def _free_unacknowledged_slots() -> None:
     ever. A worker that had fetched its fill then reads no more, and so never reconnects."""
 
     def freeing(settle: Callable[..., None]) -> Callable[..., None]:
+        @wraps(settle)
         def settle_and_free(qos: Any, delivery_tag: str, *args: Any, **kwargs: Any) -> None:
             try:
                 settle(qos, delivery_tag, *args, **kwargs)
