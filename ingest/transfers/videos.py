@@ -28,9 +28,9 @@ def latest_version(partner: Partner, path: str) -> Video | None:
     return Video.objects.filter(partner=partner.name, path=path).order_by("version").last()
 
 
-def find_duplicate(transfer: Transfer, latest: Video | None) -> Video | None:
+def find_duplicate(transfer: Transfer) -> Video | None:
     """Not one that is withdrawn, or whose object is lost: sending it again is how to mend it."""
-    video = latest
+    video = latest_version(transfer.partner, transfer.path)
     if video is None and transfer.renamed_from:
         video = Video.objects.filter(transfers=transfer.renamed_from).first()
     if (
@@ -64,7 +64,7 @@ def stop_loop(transfer: Transfer) -> None:
 def publish(claim: Claim) -> None:
     transfer = claim.transfer
     checked = latest_version(transfer.partner, transfer.path)
-    if duplicate := find_duplicate(transfer, checked):
+    if duplicate := find_duplicate(transfer):
         mark_stored(claim, duplicate)
         return
     with transaction.atomic():
