@@ -84,7 +84,7 @@ def test_only_the_projects_own_code_counts_as_watching_a_result():
 @pytest.mark.parametrize("settle", ["ack_log_error", "reject_log_error"])
 def test_settling_a_message_of_a_lost_connection_is_only_logged(rig, caplog, settle):
     """A task that was fetched before Redis went away is acknowledged after it has come back."""
-    celery_compat._free_unacknowledged_slots()
+    celery_compat.hardening._free_unacknowledged_slots()
     tasks.add.delay(1)
     connection = app.connection_for_read()
     errors, message = connection.connection_errors, connection.channel().basic_get("celery")
