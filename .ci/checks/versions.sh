@@ -20,7 +20,7 @@ install lowest 3.11 --resolution lowest-direct
 install highest 3.14 --constraint <(echo 'django>=6.0')
 
 core=(
-  tests/scheduler/test_{attempts,batches,celery_compat,chains,commands,dispatch,firing,locks,retrying}.py
+  tests/scheduler/test_{attempts,batches,bulk_publishing,celery_compat,chains,commands,dispatch,firing,locks,retrying}.py
   tests/scheduler/test_processes.py::test_a_prefork_worker_ends_every_kind_of_bad_attempt
   tests/scheduler/{calendars/test_{plain_schedules,rrule,days_off},api/test_jobs,admin/test_runs}.py
   tests/programming/test_{enqueue,testing}.py

@@ -27,8 +27,8 @@ def test_a_message_is_caught_and_can_be_published_later(rig):
         with celery_compat.catching(app, "t.add") as caught:
             tasks.add.apply_async([1], headers={"a": 1}, priority=6, producer=producer)
         assert celery_compat.queue_length(producer.connection, "celery") == 0
-        with celery_compat.batch(producer, 1):
-            celery_compat.publish(app, producer, *caught, declare=True)
+        with celery_compat.publishing(app, producer, caught) as publish:
+            publish(*caught)
         [raw] = celery_compat.peek(producer.connection, "celery", 1)
         assert celery_compat.peek(producer.connection, "celery", 0) is None
     [message] = rig.take()

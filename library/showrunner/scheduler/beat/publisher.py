@@ -100,16 +100,18 @@ class Publisher:
             producer.connection.collect()
 
     def _send(self, parcels: list[Parcel]) -> None:
-        declare, plain = True, []
+        plain = []
         with self._connected() as producer:
-            made = [(parcel.runs, self._make(parcel, producer)) for parcel in parcels]
-            with celery_compat.batch(producer, len(made)):
+            made = [(each.runs, one) for each in parcels if (one := self._make(each, producer))]
+            with celery_compat.publishing(self._app, producer, [m for _, m in made]) as publish:
                 for runs, message in made:
-                    if message and self._publish(runs, message, producer, declare):
-                        declare = False
-                        if not self._composer.is_logged(runs[0]):
-                            plain += [(run.job_name, run.task) for run in runs]
-        _log(plain)
+                    try:
+                        publish(message)
+                    except (EncodeError, SerializerNotInstalled) as error:
+                        _fail(runs, error)
+                    else:
+                        plain += [] if self._composer.is_logged(runs[0]) else runs
+        _log([(run.job_name, run.task) for run in plain])
 
     def _make(self, parcel: Parcel, producer: Any) -> Message | None:
         run = parcel.runs[0]
@@ -126,14 +128,6 @@ class Publisher:
         except Exception as error:
             _fail(parcel.runs, error)
         return None
-
-    def _publish(self, runs: list[Outgoing], message: Message, producer: Any, first: bool) -> bool:
-        try:
-            celery_compat.publish(self._app, producer, message, declare=first)
-        except (EncodeError, SerializerNotInstalled) as error:
-            _fail(runs, error)
-            return False
-        return True
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:

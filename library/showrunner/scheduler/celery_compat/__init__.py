@@ -3,6 +3,7 @@
 `tests/scheduler/test_celery_compat.py` fails if any of it moves.
 """
 
+from showrunner.scheduler.celery_compat.bulk import publishing
 from showrunner.scheduler.celery_compat.hardening import acknowledge, harden
 from showrunner.scheduler.celery_compat.running import (
     Tracer,
@@ -30,7 +31,6 @@ from showrunner.scheduler.celery_compat.sending import (
     CONNECTION_ERRORS,
     TRANSPORT,
     Message,
-    batch,
     catching,
     has_usual_options,
     is_publishing_watched,
@@ -50,7 +50,6 @@ __all__ = [
     "Message",
     "Tracer",
     "acknowledge",
-    "batch",
     "catching",
     "child_index",
     "concurrency",
@@ -70,6 +69,7 @@ __all__ = [
     "peek",
     "publish",
     "publish_task_events",
+    "publishing",
     "queue_length",
     "router",
     "routes_by_name_alone",

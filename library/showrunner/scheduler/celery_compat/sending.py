@@ -1,7 +1,7 @@
 """Making, catching and publishing messages, and looking into the broker."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
@@ -48,11 +48,6 @@ def routes_by_name_alone(router: Any) -> bool:
     return all(isinstance(route, MapRoute) for route in router.routes)
 
 
-def batch(producer: Any, size: int) -> AbstractContextManager[Any]:
-    """Before kombu 5.7, each message takes a round trip."""
-    return producer.batch(size) if hasattr(producer, "batch") else nullcontext()
-
-
 def publish(app: Any, producer: Any, message: Message, *, declare: bool) -> None:
     options = message.options | {"priority": message.options.get("priority") or 0}
     declared: list[Any] | None = None if declare else []
@@ -65,9 +60,13 @@ def is_sending_hooked(app: Any, task: Any) -> bool:
     """Whether anything that stock beat calls to send this task has been overridden or wrapped."""
     methods = [beat.Scheduler.apply_entry, beat.Scheduler.apply_async, app.send_task]
     methods += [task.apply_async] if task else []
+    return not are_stock(*methods)
+
+
+def are_stock(*functions: Any) -> bool:
     # `functools.wraps` copies a function's module, but not the globals in which it runs.
-    homes = (getattr(method, "__globals__", {}).get("__name__", "") for method in methods)
-    return not all(home.startswith("celery.") for home in homes)
+    homes = (getattr(each, "__globals__", {}).get("__name__", "") for each in functions)
+    return all(home.startswith(("celery.", "kombu.")) for home in homes)
 
 
 def is_publishing_watched(app: Any) -> bool:
@@ -113,6 +112,7 @@ def _let_catch(amqp: Any) -> None:
         headers = headers | (options.get("headers") or {})
         return caught.append(Message(name, headers, properties, list(body), event, kept))
 
+    catch_or_send.passes_to = send  # type: ignore[attr-defined]
     amqp.send_task_message = catch_or_send
 
 
