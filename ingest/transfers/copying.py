@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import time
-import zlib
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from dataclasses import asdict
 from functools import partial
 
 from django.conf import settings
+from zlib_ng import zlib_ng  # Its CRC-32 is several times as fast as zlib's.
 
 from ingest.bucket.storage import MAX_SIZE, Part, Upload, encode_crc32
 from ingest.errors import Disconnected, InvalidFile
@@ -60,7 +60,7 @@ def copy(
                 parts.append(_sent(*sending.popleft()))
                 progress.report(len(parts) * length)
             sending.append((pool.submit(_send, upload, number, data, stored.get(number)), data))
-            crc32 = zlib.crc32(data, crc32)
+            crc32 = zlib_ng.crc32(data, crc32)
             for digest in digests.values():
                 digest.update(data)
         parts += [_sent(*each) for each in sending]
@@ -113,7 +113,7 @@ def _read(connection: Connection, transfer: Transfer, length: int) -> Iterator[m
 
 
 def _send(upload: Upload, number: int, data: memoryview, stored: Part | None) -> Part:
-    crc32 = encode_crc32(zlib.crc32(data))
+    crc32 = encode_crc32(zlib_ng.crc32(data))
     return stored if stored and stored.crc32 == crc32 else upload.send(number, data, crc32)
 
 
