@@ -33,7 +33,11 @@ def fetch(statement: str, shape: Any = None, /, **params: Any) -> list[Any]:
         if shape:
             cursor.row_factory = lambda _: shape._make
         cursor.execute(statement, params, prepare=prepare)
-        return cursor.fetchall() if cursor.rownumber is not None else []
+        if cursor.rownumber is None or cursor.pgresult is None:
+            return []
+        rows = cursor.fetchall()
+        cursor.pgresult.clear()  # Or a kept cursor would hold them until it is next used.
+        return rows
 
 
 def _kept_cursor(connection: Any, statement: str) -> psycopg.Cursor[Any]:
