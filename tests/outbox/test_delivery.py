@@ -16,7 +16,7 @@ from showrunner.outbox.transports import kinds
 from showrunner.outbox.transports.kinds import Receipt
 from showrunner.outbox.writing.events import emit, emit_many
 from tests.outbox.support import backdate, emit_aged, first_arrivals, skip_waits
-from tests.support import wait_until
+from tests.support import rows_read, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -202,27 +202,20 @@ def test_a_secret_that_cannot_be_opened_is_reported(hook, deliver, settings):
 
 
 def test_a_long_backlog_is_not_read_on_behalf_of_other_subscribers(hook, receiver):
-    def rows_read():
-        cursor.execute(
-            "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"
-            " WHERE relname = 'outbox_delivery'"
-        )
-        return cursor.fetchone()[0]
-
     emit_many(("a", f"s/{n}", n) for n in range(router.BATCH))
     router.route()
-    (cursor := connection.cursor()).execute("ANALYZE outbox_delivery")
+    connection.cursor().execute("ANALYZE outbox_delivery")
     late = subscribers.create("late", kind="webhook", target=receiver.url)
     subscribers.create("idle", kind="webhook", target=receiver.url, patterns=["b"])
     emit("a", "s", 1)
     router.route()
-    before = rows_read()
+    before = rows_read("outbox_delivery")
     assert set(backlog.due().for_worker) == {hook.pk, late.pk}
     assert len(backlog.next_batch(late)) == 1
     assert [status.state(row) for row in status.annotated()] == ["healthy"] * 3
     assert not status.behind()
     assert not status.failing()
-    assert rows_read() - before < 100
+    assert rows_read("outbox_delivery") - before < 100
 
 
 def test_an_old_backlog_counts_as_behind(hook):

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from django.db.models import OuterRef, Subquery
 from prometheus_client.core import GaugeMetricFamily
 
 from showrunner.console import concerns, health, queues, sources, tallies
 from showrunner.console.models import Incident
 from showrunner.core import clock
-from showrunner.scheduler.models import Job, Run, State
+from showrunner.scheduler.models import Job, State
 from showrunner.scheduler.monitoring import status
 
 RECENT = timedelta(minutes=5)
@@ -68,10 +67,8 @@ def _runs() -> Iterator[GaugeMetricFamily]:
     worst = max((row.peak for row in recent), default=0)
     yield GaugeMetricFamily("showrunner_recent_lateness_seconds", "Their latest start.", worst)
 
-    successes = Run.objects.filter(job=OuterRef("pk"), state=State.SUCCEEDED)
     watched = Job.objects.filter(alert_after__isnull=False, owner="").values_list(
-        "periodic_task__name",
-        Subquery(successes.order_by("-slot", "-id").values("finished_at")[:1]),
+        "periodic_task__name", status.last_success()
     )
     yield _gauge(
         "job_last_success_timestamp_seconds",

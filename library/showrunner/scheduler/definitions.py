@@ -89,10 +89,10 @@ READ = f"""
            j.missed_max_age, j.shadow, j.paused_at, j.resumed_at, j.paused_until, j.paused_by,
            j.pause_reason, j.changed_at, j.planned,
            j.last_slot, j.next_slot, j.gap_id, j.lane, j.countdown, j.refusal, j.rate_limit,
-           CASE WHEN p.last_run_at BETWEEN j.next_slot AND now() AND p.last_run_at > coalesce((
-               SELECT created_at FROM scheduler_run WHERE job_id = j.id AND source = 'schedule'
-               ORDER BY slot DESC, id DESC LIMIT 1
-           ), '-infinity') THEN p.last_run_at END AS fired_elsewhere_at,
+           CASE WHEN (p.last_run_at BETWEEN j.next_slot AND now()) IS TRUE
+                 AND p.last_run_at > coalesce((
+                     SELECT created_at {sql.latest_first("j.id", "source = 'schedule'")} LIMIT 1
+                 ), '-infinity') THEN p.last_run_at END AS fired_elsewhere_at,
            p.name, p.task, p.args, p.kwargs, p.queue, p.exchange, p.routing_key, p.priority,
            p.enabled AND j.dormant = '' AS enabled, p.one_off, p.expire_seconds,
            {sql.loadable("p.start_time")} AS start_time, {sql.loadable("p.expires")} AS expires,

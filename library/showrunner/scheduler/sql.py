@@ -8,7 +8,7 @@ from typing import Any
 
 from showrunner.core.statements import fetch
 
-__all__ = ["BATCH", "array", "distinct", "fetch", "loadable", "records"]
+__all__ = ["BATCH", "array", "distinct", "fetch", "latest_first", "loadable", "records"]
 
 BATCH = 1000
 
@@ -19,7 +19,9 @@ def array(ids: Iterable[int]) -> str:
 
 def records(rows: list[dict[str, Any]] | dict[int, Any]) -> str:
     """Many rows as one parameter: a list for `json_to_recordset`, or an object by key."""
-    return json.dumps(rows, default=_literal, check_circular=False)
+    encode = json.JSONEncoder(default=_literal, check_circular=False).encode
+    # Row by row, since Python 3.11 holds each token apart until the end, in far more space.
+    return encode(rows) if isinstance(rows, dict) else f"[{','.join(map(encode, rows))}]"
 
 
 def loadable(column: str) -> str:
@@ -39,6 +41,15 @@ def distinct(column: str, where: str) -> str:
             FROM walk WHERE value IS NOT NULL
         ) SELECT value FROM walk WHERE value IS NOT NULL
     )"""
+
+
+def latest_first(job_id: str, where: str = "true") -> str:
+    """The FROM, WHERE and ORDER BY of one job's runs, which only the job's own index can serve.
+
+    Given a plain `job_id =`, the planner may walk all of history in the hope of meeting one soon.
+    """
+    return f"""FROM scheduler_run WHERE job_id = ANY(ARRAY[{job_id}]) AND {where}
+        ORDER BY job_id DESC, slot DESC, id DESC"""
 
 
 @lru_cache(maxsize=1024)  # A batch is mostly the same few instants.

@@ -15,7 +15,8 @@ REMOVED = """
     DELETE FROM scheduler_jobname WHERE job_id = ANY(ARRAY(SELECT id FROM removed));
     INSERT INTO scheduler_jobname (job_id, name, removed_at, task, "group")
     SELECT id, name, now(), task, latest."group" FROM removed, LATERAL (
-        SELECT "group" FROM scheduler_run WHERE job_id = removed.id ORDER BY slot DESC, id DESC LIMIT 1
+        SELECT "group" FROM scheduler_run WHERE job_id = ANY(ARRAY[removed.id])
+        ORDER BY job_id DESC, slot DESC, id DESC LIMIT 1
     ) latest
 """
 

@@ -41,10 +41,9 @@ GROUP_NAMES = f"""
            OR {pauses.IN_FORCE_SQL.format("g")})
     ORDER BY name LIMIT %(limit)s
 """
-LATEST_RUNS = """
+LATEST_RUNS = f"""
     SELECT r.* FROM unnest(%(ids)s::int[]) AS j(id), LATERAL (
-        SELECT id, job_id, slot, state, cause, idle FROM scheduler_run WHERE job_id = j.id
-        ORDER BY slot DESC, id DESC LIMIT %(count)s
+        SELECT id, job_id, slot, state, cause, idle {sql.latest_first("j.id")} LIMIT %(count)s
     ) r
     ORDER BY r.slot, r.id
 """

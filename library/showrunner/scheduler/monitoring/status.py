@@ -99,9 +99,15 @@ def left_over_jobs() -> QuerySet[Job]:
     )
 
 
+def last_success() -> Subquery:
+    """When a job's latest successful run ended. `sql.latest_first` says why it is so phrased."""
+    successes = Run.objects.filter(job__gte=OuterRef("pk"), job__lte=OuterRef("pk"))
+    latest = successes.filter(state=State.SUCCEEDED).order_by("-job_id", "-slot", "-id")
+    return Subquery(latest.values("finished_at")[:1])
+
+
 def overdue_jobs() -> QuerySet[Job]:
     """Not paused, and with no success within their `alert_after`."""
-    latest = Run.objects.filter(job=OuterRef("pk"), state=State.SUCCEEDED).order_by("-slot", "-id")
     paused_group = Group.objects.filter(
         pauses.PAUSED, Q(name=OuterRef("group")) | Q(name=Group.EVERYTHING)
     )
@@ -110,13 +116,7 @@ def overdue_jobs() -> QuerySet[Job]:
         .filter(dormant="")
         .exclude(pauses.PAUSED | Exists(paused_group))
         .alias(
-            ok_at=Greatest(
-                Subquery(latest.values("finished_at")[:1]),
-                "created_at",
-                "resumed_at",
-                "woken_at",
-                "paused_until",
-            )
+            ok_at=Greatest(last_success(), "created_at", "resumed_at", "woken_at", "paused_until")
         )
         .filter(ok_at__lt=Now() - F("alert_after"))
     )

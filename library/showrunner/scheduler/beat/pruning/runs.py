@@ -64,10 +64,9 @@ CHAIN_NEEDS_IT = f"""
 # A job that is behind has yet to fire a backfilled slot, and tells its own firing from another
 # scheduler's by its latest run.
 FIRING_NEEDS_IT = "r.source IN ('schedule', 'backfill') AND j.next_slot <= r.created_at"
-ALERT_NEEDS_IT = """
+ALERT_NEEDS_IT = f"""
     j.alert_after IS NOT NULL AND r.finished_at > now() - j.alert_after AND r.id = (
-        SELECT id FROM scheduler_run WHERE job_id = j.id AND state = 'succeeded'
-        ORDER BY slot DESC, id DESC LIMIT 1
+        SELECT id {sql.latest_first("j.id", "state = 'succeeded'")} LIMIT 1
     )
 """
 # Without its gap, a slot that an outage or a pause skipped would seem to have run.

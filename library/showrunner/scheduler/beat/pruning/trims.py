@@ -23,8 +23,12 @@ REQUEST = """
     WHERE random() * kept < runs * %(exact)s
       AND NOT EXISTS (SELECT FROM scheduler_trim WHERE job_id = j.id)
 """
+NOT_PASSED = """
+    finished_at IS NOT NULL AND NOT idle
+    AND (slot, id) < (coalesce(t.slot, 'infinity'), coalesce(t.run_id, 0))
+"""
 # A lateral join gives one trim's rows after another's, so the limit cuts only the last one short.
-NEXT = """
+NEXT = f"""
     SELECT t.id AS trim, t.job_id, r.id, r.slot, t.passed + r.place AS passed,
            t.passed + r.place > t.kept AS surplus
     FROM (
@@ -34,10 +38,7 @@ NEXT = """
         FROM scheduler_trim t ORDER BY id LIMIT %(jobs)s
     ) t LEFT JOIN LATERAL (
         SELECT *, row_number() OVER () AS place FROM (
-            SELECT id, slot FROM scheduler_run
-            WHERE job_id = t.job_id AND finished_at IS NOT NULL AND NOT idle
-              AND (slot, id) < (coalesce(t.slot, 'infinity'), coalesce(t.run_id, 0))
-            ORDER BY slot DESC, id DESC
+            SELECT id, slot {sql.latest_first("t.job_id", NOT_PASSED)}
             OFFSET CASE WHEN t.slot IS NULL THEN t.passed END LIMIT %(batch)s
         ) older
     ) r ON true
