@@ -37,6 +37,12 @@ MAKE_DUE = """
     WHERE id %% %(step)s = 0
       AND id IN (SELECT id FROM django_celery_beat_periodictask WHERE task = 'bench.empty')
 """
+WEIGHT = """
+    SELECT sum(pg_total_relation_size(name))::float AS bytes
+    FROM unnest(
+        '{django_celery_beat_periodictask, scheduler_job, scheduler_jobname}'::regclass[]
+    ) AS name
+"""
 
 
 class Firing(NamedTuple):
@@ -71,6 +77,7 @@ def main(scale: float) -> None:
         harness.record("  beat's peak memory", now.megabytes, "MB", at_most=150)
         harness.record("  from starting beat to its first message", now.first, "s", at_most=5)
         before = now
+    harness.record("Bytes for a schedule", sql.fetch(WEIGHT)[0].bytes / (due * 100))
 
 
 def _our_rate(due: int, step: int) -> Firing:
