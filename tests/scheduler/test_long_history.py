@@ -1,5 +1,6 @@
 """Finding a job's latest runs must not read the others', even where a few jobs have nearly all."""
 
+from datetime import timedelta
 from itertools import cycle
 
 import pytest
@@ -72,4 +73,25 @@ def remove(job):
 def test_a_busy_jobs_history_is_not_read_on_behalf_of_a_rare_one(rare, work):
     before = rows_read("scheduler_run")
     work(rare)
+    assert rows_read("scheduler_run") - before < 100
+
+
+@pytest.mark.parametrize("others", [0, BUSY_RUNS])
+def test_only_the_latest_of_a_busy_jobs_own_runs_are_read(rare, others, monkeypatch):
+    """Whether the planner takes jobs to have many runs each, or one."""
+    busy = jobs.get("busy 0")
+    Job.objects.filter(pk=busy.pk).update(alert_after=timedelta(days=30), keep_last=BUSY_RUNS)
+    Run.objects.bulk_create(
+        Run(job_id=-number, key="a", state="succeeded", slot=at, finished_at=at)
+        for number, at in enumerate([ago(hours=1)] * others, 1)
+    )
+    connection.cursor().execute("ANALYZE scheduler_run")
+    early = busy.runs.order_by("slot")[20]
+    Trim.objects.all().delete()
+    Trim.objects.create(job_id=busy.pk, slot=early.slot, run_id=early.pk)
+    monkeypatch.setattr(sql, "BATCH", 10)
+    before = rows_read("scheduler_run")
+    assert len(listing.latest_runs([busy.pk], 10)[busy.pk]) == 10
+    assert not status.overdue_jobs()
+    assert trims.step(retention.policy()).behind
     assert rows_read("scheduler_run") - before < 100
