@@ -92,3 +92,9 @@ def test_settling_a_message_of_a_lost_connection_is_only_logged(rig, caplog, set
     message.channel._disconnect_pools()  # As they are left when Redis is away.
     getattr(message, settle)(logging.getLogger("worker"), errors)
     assert "The connection that it came on is lost." in caplog.text
+
+
+def test_a_wrapper_that_kombu_made_counts_as_a_hook(monkeypatch):
+    ensured = app.connection_for_write().ensure(app, app.send_task)
+    monkeypatch.setattr(app, "send_task", ensured)
+    assert celery_compat.is_sending_hooked(app, None)

@@ -109,8 +109,9 @@ class Publisher:
                         publish(message)
                     except (EncodeError, SerializerNotInstalled) as error:
                         _fail(runs, error)
-                    else:
-                        plain += [] if self._composer.is_logged(runs[0]) else runs
+                        continue
+                    if not self._composer.is_logged(runs[0]):
+                        plain += runs
         _log([(run.job_name, run.task) for run in plain])
 
     def _make(self, parcel: Parcel, producer: Any) -> Message | None:

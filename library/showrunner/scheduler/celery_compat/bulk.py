@@ -50,7 +50,8 @@ def _is_stock_redis(app: Any, producer: Any) -> bool:
         type(channel) in (Channel, SentinelChannel)
         and channel.body_encoding == "base64"
         and not (app.conf.task_compression or sending.is_publishing_watched(app))
-        and sending.are_stock(getattr(send, "passes_to", send), producer.publish, producer._publish)
+        and sending.are_from("celery", getattr(send, "passes_to", send))
+        and sending.are_from("kombu", producer.publish, producer._publish)
     )
 
 

@@ -60,13 +60,13 @@ def is_sending_hooked(app: Any, task: Any) -> bool:
     """Whether anything that stock beat calls to send this task has been overridden or wrapped."""
     methods = [beat.Scheduler.apply_entry, beat.Scheduler.apply_async, app.send_task]
     methods += [task.apply_async] if task else []
-    return not are_stock(*methods)
+    return not are_from("celery", *methods)
 
 
-def are_stock(*functions: Any) -> bool:
+def are_from(package: str, *functions: Any) -> bool:
     # `functools.wraps` copies a function's module, but not the globals in which it runs.
     homes = (getattr(each, "__globals__", {}).get("__name__", "") for each in functions)
-    return all(home.startswith(("celery.", "kombu.")) for home in homes)
+    return all(home.startswith(f"{package}.") for home in homes)
 
 
 def is_publishing_watched(app: Any) -> bool:
