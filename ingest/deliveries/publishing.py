@@ -25,7 +25,7 @@ def publish(delivery: Delivery, new: Mapping[str, Transfer], old: Mapping[str, A
         if path in old and old[path].key == file.key:
             file.video_id, file.reason = old[path].video_id, "The same bytes as before."
         elif file.kind == Kind.VIDEO:
-            file.video = videos.create(file)
+            file.video = videos.create(file, videos.latest_version(delivery.partner, path))
         file.checked = path in listed and not delivery.released
     # A manifest that every file matches proves them whole, whatever completed the delivery.
     proven = delivery.proven or all(

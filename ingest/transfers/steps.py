@@ -163,7 +163,8 @@ def _reuse_object(held: Claim) -> bool:
     """Bytes that are stored already make no second object."""
     transfer = held.transfer
     if transfer.delivery is None:
-        if video := videos.find_duplicate(transfer):
+        latest = videos.latest_version(transfer.partner, transfer.path)
+        if video := videos.find_duplicate(transfer, latest):
             videos.stop_loop(transfer)
             videos.mark_stored(held, video)
         return bool(video)

@@ -28,9 +28,9 @@ def latest_version(partner: Partner, path: str) -> Video | None:
     return Video.objects.filter(partner=partner.name, path=path).order_by("version").last()
 
 
-def find_duplicate(transfer: Transfer) -> Video | None:
+def find_duplicate(transfer: Transfer, latest: Video | None) -> Video | None:
     """Not one that is withdrawn, or whose object is lost: sending it again is how to mend it."""
-    video = latest_version(transfer.partner, transfer.path)
+    video = latest
     if video is None and transfer.renamed_from:
         video = Video.objects.filter(transfers=transfer.renamed_from).first()
     if (
@@ -64,7 +64,7 @@ def stop_loop(transfer: Transfer) -> None:
 def publish(claim: Claim) -> None:
     transfer = claim.transfer
     checked = latest_version(transfer.partner, transfer.path)
-    if duplicate := find_duplicate(transfer):
+    if duplicate := find_duplicate(transfer, checked):
         mark_stored(claim, duplicate)
         return
     with transaction.atomic():
@@ -75,15 +75,14 @@ def publish(claim: Claim) -> None:
             return
         if latest and latest.transfers.filter(created_at__gt=transfer.created_at).exists():
             raise SourceChanged("A newer upload was stored first.")
-        video = create(transfer)
+        video = create(transfer, latest)
         mark_stored(claim, video)
     context.touched(video)
     log.info("Stored %r as s3://%s/%s.", str(video), video.bucket, video.key)
 
 
-def create(transfer: Transfer) -> Video:
-    """The path's next version, and its event. The caller holds the partner's lock."""
-    latest = latest_version(transfer.partner, transfer.path)
+def create(transfer: Transfer, latest: Video | None) -> Video:
+    """The path's next version, and its event. The caller read `latest` under the partner's lock."""
     video = Video.objects.create(
         id=transfer.pk,
         partner=transfer.partner.name,
@@ -153,4 +152,4 @@ def _announce(type: str, partner: Partner, video: Video) -> None:
 
 def _lock(partner: Partner) -> None:
     """Numbers the versions of a path, and its events, one at a time. A scan takes it first too."""
-    Partner.objects.select_for_update(no_key=True).get(pk=partner.pk)
+    Partner.objects.select_for_update(no_key=True).values("pk").get(pk=partner.pk)
