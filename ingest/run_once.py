@@ -17,7 +17,7 @@ from django.db.models import Q
 from ingest.errors import Busy, describe
 from ingest.models import DeliveryState, Kind, Partner, Step, Transfer
 from ingest.models.transfers import ACTIVE, UNSTORED
-from ingest.remote.connections import Connection, acquire, transfer_slots
+from ingest.remote.connections import Connection, acquire
 from ingest.scanning.scans import scan
 from ingest.transfers.steps import advance
 from showrunner.core import clock
@@ -76,11 +76,11 @@ class Pass:
         due = partner.transfers.filter(step__in=ACTIVE).exclude(kept).order_by("-created_at")
         queue = [transfer for transfer in due if _stage(transfer) not in self.tried]
         self.tried.update(map(_stage, queue))
-        threads = min(len(queue), len(transfer_slots(partner)))
+        threads = min(len(queue), len(partner.transfer_slots))
         _in_parallel([partial(self._drain, partner, queue)] * threads)
 
     def _drain(self, partner: Partner, queue: list[Transfer]) -> None:
-        slots = transfer_slots(partner)
+        slots = partner.transfer_slots
         with self.capacity, _connected(partner, slots) as connection, suppress(IndexError):
             while transfer := queue.pop():
                 with self._recording_failure(transfer):
@@ -99,7 +99,7 @@ class Pass:
 def finish(transfer_id: UUID) -> Transfer:
     """One transfer alone."""
     partner = Partner.objects.get(transfers=transfer_id)
-    with _connected(partner, transfer_slots(partner)) as connection:
+    with _connected(partner, partner.transfer_slots) as connection:
         return _retry_while_busy(partial(advance, transfer_id, connection))
 
 

@@ -100,6 +100,11 @@ class Partner(models.Model):
         return self.layout == self.Layout.FOLDERS
 
     @property
+    def transfer_slots(self) -> range:
+        """All its connections but the scan's, so a new file is seen however many are copied."""
+        return range(1, self.connections) or range(1)
+
+    @property
     def health(self) -> str:
         return self.diagnose()[0]
 

@@ -149,7 +149,12 @@ class Transfer(models.Model):
             models.Index(fields=["created_at", "id"], name="transfer_newest"),
             models.Index(fields=["partner", "created_at"], name="transfer_newest_of_partner"),
             models.Index(fields=["step", "created_at"], name="transfer_newest_at_step"),
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="transfer_due"),
+            # Those that wait for a run, and those that have one.
+            models.Index(
+                fields=["partner", "due_at"],
+                condition=Q(due_at__isnull=False) | Q(step__in=ACTIVE),
+                name="transfer_in_line",
+            ),
             models.Index(fields=["created_at"], condition=~Q(error=""), name="transfer_failing"),
             models.Index(fields=["step"], condition=~Q(upload_id=""), name="transfer_uploading"),
             # The manifests that a single video is checked against.

@@ -42,11 +42,6 @@ class Connection:
             self._session = None
 
 
-def transfer_slots(partner: Partner) -> range:
-    """All but the scan's, so that a new file is seen however many are being copied."""
-    return range(1, partner.connections) or range(1)
-
-
 @contextmanager
 def acquire(partner: Partner, slots: Iterable[int]) -> Iterator[Connection]:
     for slot in slots:

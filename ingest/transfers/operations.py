@@ -1,24 +1,16 @@
-"""Handing transfers to workers, and what an operator can do about one that is stuck."""
+"""What an operator can do about a transfer that is stuck."""
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from ingest.models import Delivery, DeliveryState, Partner, Step, Transfer
-from ingest.models.transfers import ACTIVE, JOB
-from showrunner.core import audit, clock
+from ingest.models.transfers import ACTIVE
+from ingest.transfers.requests import request
+from showrunner.core import audit
 from showrunner.core.audit import Actor
 from showrunner.scheduler import runs
 from showrunner.scheduler.models import Run
-
-BATCH = 200
-
-
-def request_due(partner: Partner) -> None:
-    with transaction.atomic():
-        due = partner.transfers.filter(due_at__lte=clock.now()).order_by("due_at")
-        for transfer in due.select_for_update(skip_locked=True)[:BATCH]:
-            _request(transfer)
 
 
 def release(transfers: QuerySet[Transfer], *, by: Actor) -> int:
@@ -66,7 +58,7 @@ def retry(transfers: QuerySet[Transfer], *, by: Actor) -> int:
             run = Run.objects.filter(pk=transfer.run_id or 0)
             # The same run if possible, so that its dead letter goes too.
             if not runs.retry(run) and not run.filter(finished_at=None).exists():
-                _request(transfer)
+                request(transfer)
             audit.record("retry", transfer, by=by)
             count += 1
     return count
@@ -81,12 +73,7 @@ def _requeue(transfers: QuerySet[Transfer], action: str, by: Actor, *, released:
             quarantined = Transfer.objects.filter(pk=key, step=Step.QUARANTINED)
             if quarantined.update(step=Step.QUEUED, released=released, **afresh):
                 transfer = Transfer.objects.get(pk=key)
-                _request(transfer)
+                request(transfer)
                 audit.record(action, transfer, by=by)
                 count += 1
     return count
-
-
-def _request(transfer: Transfer) -> None:
-    run = runs.request(JOB, key=f"{transfer.pk} {clock.now()}", args=[str(transfer.pk)])
-    Transfer.objects.filter(pk=transfer.pk).update(due_at=None, run_id=run.pk)

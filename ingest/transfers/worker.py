@@ -5,10 +5,11 @@ from uuid import UUID
 
 from ingest.bucket import unfinished_uploads
 from ingest.errors import Busy
-from ingest.models import Partner, Step, Transfer
+from ingest.models import Partner, Transfer
 from ingest.models.partners import SLOWEST_RETRY
 from ingest.models.transfers import ACTIVE
-from ingest.remote.connections import acquire, transfer_slots
+from ingest.remote.connections import acquire
+from ingest.transfers import requests
 from ingest.transfers.steps import advance
 from showrunner.core import clock
 from showrunner.scheduler import context
@@ -32,13 +33,15 @@ def perform(transfer_id: UUID) -> Transfer:
         seconds = min(gap, SLOWEST_RETRY).total_seconds() + _spread(partner)
         raise Postpone(seconds, f"{partner} is failing: {partner.error}")
     try:
-        with acquire(partner, transfer_slots(partner)) as connection:
-            return advance(transfer.pk, connection)
+        with acquire(partner, partner.transfer_slots) as connection:
+            transfer = advance(transfer.pk, connection)
     except Busy as busy:
         raise Postpone(_spread(partner), str(busy)) from None
+    requests.request_due(partner)
+    return transfer
 
 
 def _spread(partner: Partner) -> float:
     """Seconds to wait, so that only so many of a backlog come back each second to ask again."""
-    backlog = partner.transfers.filter(step=Step.QUEUED)[:2000].count()
+    backlog = requests.unfinished_runs(partner).count()
     return random.uniform(0.5, 1.5) * (1 + backlog / 30)
