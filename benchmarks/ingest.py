@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -43,16 +44,18 @@ def main(scale: float) -> None:
     with SERVER:
         beside_rclone("one", 1, large, at_least=0.9)
         beside_rclone("many", max(int(50 * scale), 8), 20, at_least=0.9)
+        beside_rclone("small", max(int(200 * scale), 16), 1)
         for mebibytes in (large, 10 * large):
             memory(mebibytes)
         kept_files(max(int(10_000 * scale), 100))
         rename_to_event(max(int(20 * scale), 5))
 
 
-def beside_rclone(name: str, count: int, mebibytes: int, *, at_least: float) -> None:
+def beside_rclone(name: str, count: int, mebibytes: int, *, at_least: float | None = None) -> None:
     """Each moves the same files in turn, and deletes the sources.
 
-    Both are timed warm, as a daemon is, and then both with the start-up of a process.
+    Both are timed warm, as a daemon is, and then both with the start-up of a process. Ours is a
+    single pass, and last the runs that beat gives to workers.
     """
     originals = [
         write_clip(harness.home() / "clips" / f"{seed}.mp4", seed, size=mebibytes * MIB)
@@ -75,7 +78,35 @@ def beside_rclone(name: str, count: int, mebibytes: int, *, at_least: float) -> 
     harness.record(f"{what}, Showrunner", total / ours, "MiB/s")
     harness.record(f"{what}, against rclone", theirs / ours, "x", at_least=at_least)
     harness.record("  each with its start-up", seconds(rclone) / seconds(one_process), "x")
+    harness.record("  under beat", theirs / under_beat(originals), "x", at_least=at_least)
     shutil.rmtree(harness.home() / "clips")
+
+
+def under_beat(files: list[Path]) -> float:
+    """The median time from the files' arrival until the last has gone. One round warms it up."""
+    bucket, times = harness.bucket(), []
+    partner = add_partner(f"beat-{uuid.uuid4().hex[:8]}")
+    with deployed():
+        for number in range(ROUNDS + 1):
+            (hidden := folder(partner) / f".{number}").mkdir()
+            for file in files:
+                os.link(file, hidden / file.name)
+            os.sync()
+            started = time.monotonic()
+            arrived = hidden.rename(hidden.with_name(str(number)))
+            harness.wait_until(partial(is_empty, arrived), interval=0.02)
+            times.append(time.monotonic() - started)
+            assert empty(bucket) == len(files)
+    switch_off(partner)
+    return statistics.median(times[1:])
+
+
+@contextmanager
+def deployed() -> Iterator[None]:
+    with harness.processes() as processes:
+        for role in ("beat", "worker-ingest", "worker-transfers"):
+            processes.role(role)
+        yield
 
 
 def timed_move(files: list[Path], partner: Partner, bucket: Bucket, move: Move) -> float:
@@ -85,7 +116,7 @@ def timed_move(files: list[Path], partner: Partner, bucket: Bucket, move: Move) 
     started = time.monotonic()
     move(partner, bucket)
     seconds = time.monotonic() - started
-    assert not any(folder(partner).iterdir())
+    assert is_empty(folder(partner))
     assert empty(bucket) == len(files)
     return seconds
 
@@ -173,9 +204,7 @@ def rename_to_event(count: int) -> None:
     """Under beat, with the workers as they are deployed. The first file warms them up."""
     harness.bucket()
     partner, delays = add_partner("latency"), []
-    with harness.processes() as processes:
-        for role in ("beat", "worker-ingest", "worker-transfers"):
-            processes.role(role)
+    with deployed():
         for seed in range(count + 1):
             draft = write_clip(folder(partner) / ".draft", seed, size=MIB)
             time.sleep(seed * 0.37 % 1)  # At any point between two scans.
@@ -205,6 +234,10 @@ def switch_off(partner: Partner) -> None:
 
 def folder(partner: Partner) -> Path:
     return SERVER.root / partner.folder
+
+
+def is_empty(path: Path) -> bool:
+    return not any(path.iterdir())
 
 
 def empty(bucket: Bucket) -> int:
