@@ -145,10 +145,14 @@ def _check_our_payments(stripe: Gateway, since: datetime, began: datetime, paid:
 
 
 def _check_refunds(stripe: Gateway, since: datetime, began: datetime) -> int:
-    seen = set()
-    for theirs in stripe.refunds(since):
-        refunds.record(theirs)
-        seen.add(theirs.id)
+    seen: set[str] = set()
+    for page in pages(stripe.refunds(since)):
+        ids = {theirs.id for theirs in page}
+        states = dict(Refund.objects.filter(gateway_id__in=ids).values_list("gateway_id", "state"))
+        for theirs in page:
+            if states.get(theirs.id) != theirs.status:  # Recording locks its subscription.
+                refunds.record(theirs)
+        seen |= ids
     refunds.settle_unknown(processing_too=True)
     ours = Refund.objects.filter(
         state=Refund.State.SUCCEEDED, requested_at__gte=since, acknowledged_at__lt=began

@@ -2,9 +2,12 @@ from decimal import Decimal
 from uuid import uuid4
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from payments import tasks
 from payments.charging.renewals import charge_due
+from payments.reporting.reconciliation import reconcile
 from payments.reversals import refunds
 from showrunner.core.errors import Refused
 
@@ -75,6 +78,20 @@ def test_a_refund_that_the_gateway_refuses_can_be_made_again(gateway, payment):
     gateway.set_faults({"on": "refund", "effect": "throttle", "times": 1})
 
     assert [refund(payment).state for _ in range(2)] == ["failed", "succeeded"]
+
+
+def test_reconciliation_locks_a_payment_only_for_a_refund_that_is_new_or_has_changed(
+    gateway, payment
+):
+    def locks():
+        with CaptureQueriesContext(connection) as queries:
+            assert reconcile(1)["refunds"] == 1
+        return sum('UPDATE OF "streaming_subscription"' in each["sql"] for each in queries)
+
+    made = gateway.post("/v1/refunds", payment_intent=payment.intent_id, amount=300)
+    assert (locks(), locks(), payment.refunds.get().state) == (1, 0, "succeeded")
+    gateway.post(f"/sandbox/refunds/{made['id']}/fail")
+    assert (locks(), locks(), payment.refunds.get().state) == (1, 0, "failed")
 
 
 def test_a_dashboard_refund_and_its_later_failure_reach_the_ledger(gateway, payment, deliver):
