@@ -58,7 +58,7 @@ def retry(transfers: QuerySet[Transfer], *, by: Actor) -> int:
             run = Run.objects.filter(pk=transfer.run_id or 0)
             # The same run if possible, so that its dead letter goes too.
             if not runs.retry(run) and not run.filter(finished_at=None).exists():
-                request(transfer)
+                request(transfer.pk)
             audit.record("retry", transfer, by=by)
             count += 1
     return count
@@ -72,8 +72,7 @@ def _requeue(transfers: QuerySet[Transfer], action: str, by: Actor, *, released:
         with transaction.atomic():
             quarantined = Transfer.objects.filter(pk=key, step=Step.QUARANTINED)
             if quarantined.update(step=Step.QUEUED, released=released, **afresh):
-                transfer = Transfer.objects.get(pk=key)
-                request(transfer)
-                audit.record(action, transfer, by=by)
+                request(key)
+                audit.record(action, Transfer.objects.get(pk=key), by=by)
                 count += 1
     return count

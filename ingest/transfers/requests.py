@@ -4,6 +4,7 @@ A backlog waits in its own table. Were each of its files a run, most would start
 """
 
 from datetime import timedelta
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -19,21 +20,25 @@ from showrunner.scheduler.models import Gate, Run
 SOON = timedelta(seconds=2)
 
 
-@transaction.atomic
 def request_due(partner: Partner) -> None:
     """Each scan calls it, and so does each run that has finished with its connection."""
-    if not advisory.try_lock(("ingest.requests", partner.pk)):
-        return  # Two that counted the same room would both fill it.
-    in_line = unfinished_runs(partner).exclude(gate=Gate.TIME, due_at__gt=Now() + SOON)
-    if (room := len(partner.transfer_slots) - in_line.count()) > 0:
-        due = partner.transfers.filter(due_at__lte=clock.now()).order_by("due_at").only("pk")
-        for transfer in due.select_for_update(skip_locked=True)[:room]:
-            request(transfer)
+    due = (
+        partner.transfers.filter(due_at__lte=Now()).order_by("due_at").values_list("pk", flat=True)
+    )
+    if not due.exists():
+        return
+    with transaction.atomic():
+        # Two that counted the same room would both fill it.
+        if advisory.try_lock(("ingest.requests", partner.pk)):
+            in_line = unfinished_runs(partner).exclude(gate=Gate.TIME, due_at__gt=Now() + SOON)
+            room = max(0, len(partner.transfer_slots) - in_line.count())
+            for transfer_id in due.select_for_update(skip_locked=True)[:room]:
+                request(transfer_id)
 
 
-def request(transfer: Transfer) -> None:
-    run = runs.request(JOB, key=f"{transfer.pk} {clock.now()}", args=[str(transfer.pk)])
-    Transfer.objects.filter(pk=transfer.pk).update(due_at=None, run_id=run.pk)
+def request(transfer_id: UUID) -> None:
+    run = runs.request(JOB, key=f"{transfer_id} {clock.now()}", args=[str(transfer_id)])
+    Transfer.objects.filter(pk=transfer_id).update(due_at=None, run_id=run.pk)
 
 
 def unfinished_runs(partner: Partner) -> QuerySet[Run]:
