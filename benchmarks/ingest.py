@@ -8,7 +8,7 @@ import subprocess
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from ingest.run_once import Pass
 from ingest.scanning.scans import scan
 from sandbox.clips import write_clip
 from sandbox.ports import HOST, free_port
+from sandbox.process import Process
 from sandbox.programs import program
 from sandbox.servers import Bucket, Sftp
 from sandbox.servers.base import http_status
@@ -69,43 +70,61 @@ def beside_rclone(name: str, count: int, mebibytes: int, *, at_least: float | No
         switch_off(partner)
         return taken
 
+    def undisturbed_rclone() -> float:
+        with frozen(processes):
+            return seconds(warm_rclone)
+
     with rclone_daemon() as warm_rclone:
         for move in warm_rclone, one_pass:
             seconds(move, [write_clip(harness.home() / "clips" / "first.mp4", size=MIB)])
-        rounds = [(seconds(warm_rclone), seconds(one_pass)) for _ in range(ROUNDS)]
-    theirs, ours = map(statistics.median, zip(*rounds, strict=True))
-    harness.record(f"{what}, rclone", total / theirs, "MiB/s")
-    harness.record(f"{what}, Showrunner", total / ours, "MiB/s")
-    harness.record(f"{what}, against rclone", theirs / ours, "x", at_least=at_least)
-    harness.record("  each with its start-up", seconds(rclone) / seconds(one_process), "x")
-    harness.record("  under beat", theirs / under_beat(originals), "x", at_least=at_least)
+        theirs, ours = in_turn(partial(seconds, warm_rclone), partial(seconds, one_pass))
+        harness.record(f"{what}, rclone", total / theirs, "MiB/s")
+        harness.record(f"{what}, Showrunner", total / ours, "MiB/s")
+        harness.record(f"{what}, against rclone", theirs / ours, "x", at_least=at_least)
+        harness.record("  each with its start-up", seconds(rclone) / seconds(one_process), "x")
+
+        bucket, partner = harness.bucket(), add_partner(f"{name}-under-beat")
+        with deployed() as processes:
+            timed_arrival(originals[:8], partner, bucket)
+            under_beat = partial(timed_arrival, originals, partner, bucket)
+            theirs, ours = in_turn(undisturbed_rclone, under_beat)
+        switch_off(partner)
+        harness.record("  under beat", theirs / ours, "x", at_least=at_least)
     shutil.rmtree(harness.home() / "clips")
 
 
-def under_beat(files: list[Path]) -> float:
-    """The median time from the files' arrival until the last has gone. One round warms it up."""
-    bucket, times = harness.bucket(), []
-    partner = add_partner(f"beat-{uuid.uuid4().hex[:8]}")
-    with deployed():
-        for number in range(ROUNDS + 1):
-            (hidden := folder(partner) / f".{number}").mkdir()
-            for file in files:
-                os.link(file, hidden / file.name)
-            os.sync()
-            started = time.monotonic()
-            arrived = hidden.rename(hidden.with_name(str(number)))
-            harness.wait_until(partial(is_empty, arrived), interval=0.02)
-            times.append(time.monotonic() - started)
-            assert empty(bucket) == len(files)
-    switch_off(partner)
-    return statistics.median(times[1:])
+def in_turn(*timed: Callable[[], float]) -> Iterator[float]:
+    """The median of each."""
+    rounds = [[each() for each in timed] for _ in range(ROUNDS)]
+    return map(statistics.median, zip(*rounds, strict=True))
+
+
+def timed_arrival(files: list[Path], partner: Partner, bucket: Bucket) -> float:
+    """From the instant at which they all appear, so the wait for a scan counts."""
+    name = uuid.uuid4().hex
+    (hidden := folder(partner) / f".{name}").mkdir()
+    for file in files:
+        os.link(file, hidden / file.name)
+    os.sync()
+    started = time.monotonic()
+    harness.wait_until(partial(is_empty, hidden.rename(hidden.with_name(name))), interval=0.02)
+    seconds = time.monotonic() - started
+    assert empty(bucket) == len(files)
+    return seconds
 
 
 @contextmanager
-def deployed() -> Iterator[None]:
+def deployed() -> Iterator[list[Process]]:
     with harness.processes() as processes:
-        for role in ("beat", "worker-ingest", "worker-transfers"):
-            processes.role(role)
+        yield [processes.role(role) for role in ("beat", "worker-ingest", "worker-transfers")]
+
+
+@contextmanager
+def frozen(processes: list[Process]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for each in processes:
+            each.freeze()
+            stack.callback(each.thaw)
         yield
 
 

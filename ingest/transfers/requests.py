@@ -22,9 +22,7 @@ SOON = timedelta(seconds=2)
 
 def request_due(partner: Partner) -> None:
     """Each scan calls it, and so does each run that has finished with its connection."""
-    due = (
-        partner.transfers.filter(due_at__lte=Now()).order_by("due_at").values_list("pk", flat=True)
-    )
+    due = partner.transfers.filter(due_at__lte=Now()).order_by("due_at")
     if not due.exists():
         return
     with transaction.atomic():
@@ -32,7 +30,8 @@ def request_due(partner: Partner) -> None:
         if advisory.try_lock(("ingest.requests", partner.pk)):
             in_line = unfinished_runs(partner).exclude(gate=Gate.TIME, due_at__gt=Now() + SOON)
             room = max(0, len(partner.transfer_slots) - in_line.count())
-            for transfer_id in due.select_for_update(skip_locked=True)[:room]:
+            free = due.select_for_update(skip_locked=True)
+            for transfer_id in free.values_list("pk", flat=True)[:room]:
                 request(transfer_id)
 
 
