@@ -14,12 +14,17 @@ LOCKING = {
     "logging": {"acquire", "release", "_acquireLock", "_releaseLock"},
     "threading": {"__enter__", "__exit__", "_acquire_restore"},
 }
+# Every import goes through it. An exception as a thread waits for another's import leaves that
+# module's lock held, and one in the import itself may leave a module that cannot be loaded again.
+IMPORTING = "importlib._bootstrap"
 
 
 def is_safe_at(frame: FrameType | None) -> bool:
-    return not frame or frame.f_code.co_name not in LOCKING.get(
-        frame.f_globals.get("__name__", ""), ()
-    )
+    if frame and frame.f_code.co_name in LOCKING.get(frame.f_globals.get("__name__", ""), ()):
+        return False
+    while frame and frame.f_globals.get("__name__") != IMPORTING:
+        frame = frame.f_back
+    return frame is None
 
 
 def raise_in(thread: int, exception: type[BaseException]) -> bool:
