@@ -6,7 +6,7 @@ from django.db.models.functions import Now
 
 from ingest.models import Delivery, DeliveryState, Partner, Step, Transfer
 from ingest.models.transfers import ACTIVE
-from ingest.transfers.requests import request
+from ingest.transfers.requests import rejoin_line
 from showrunner.core import audit
 from showrunner.core.audit import Actor
 from showrunner.scheduler import runs
@@ -58,7 +58,7 @@ def retry(transfers: QuerySet[Transfer], *, by: Actor) -> int:
             run = Run.objects.filter(pk=transfer.run_id or 0)
             # The same run if possible, so that its dead letter goes too.
             if not runs.retry(run) and not run.filter(finished_at=None).exists():
-                request(transfer.pk)
+                rejoin_line(transfer)
             audit.record("retry", transfer, by=by)
             count += 1
     return count
@@ -72,7 +72,8 @@ def _requeue(transfers: QuerySet[Transfer], action: str, by: Actor, *, released:
         with transaction.atomic():
             quarantined = Transfer.objects.filter(pk=key, step=Step.QUARANTINED)
             if quarantined.update(step=Step.QUEUED, released=released, **afresh):
-                request(key)
-                audit.record(action, Transfer.objects.get(pk=key), by=by)
+                transfer = Transfer.objects.select_related("partner").get(pk=key)
+                rejoin_line(transfer)
+                audit.record(action, transfer, by=by)
                 count += 1
     return count

@@ -4,7 +4,6 @@ A backlog waits in its own table. Were each of its files a run, most would start
 """
 
 from datetime import timedelta
-from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -32,12 +31,14 @@ def request_due(partner: Partner) -> None:
             room = max(0, len(partner.transfer_slots) - in_line.count())
             free = due.select_for_update(skip_locked=True)
             for transfer_id in free.values_list("pk", flat=True)[:room]:
-                request(transfer_id)
+                run = runs.request(JOB, key=f"{transfer_id} {clock.now()}", args=[str(transfer_id)])
+                Transfer.objects.filter(pk=transfer_id).update(due_at=None, run_id=run.pk)
 
 
-def request(transfer_id: UUID) -> None:
-    run = runs.request(JOB, key=f"{transfer_id} {clock.now()}", args=[str(transfer_id)])
-    Transfer.objects.filter(pk=transfer_id).update(due_at=None, run_id=run.pk)
+def rejoin_line(transfer: Transfer) -> None:
+    """Ahead of every file that arrived after it."""
+    Transfer.objects.filter(pk=transfer.pk).update(due_at=transfer.created_at)
+    request_due(transfer.partner)
 
 
 def unfinished_runs(partner: Partner) -> QuerySet[Run]:

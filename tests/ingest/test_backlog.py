@@ -68,6 +68,21 @@ def test_a_run_that_was_cancelled_or_pruned_makes_way(backlog, end):
     assert requested(backlog) == 4
 
 
+@pytest.mark.parametrize("operation", [transfers.release, transfers.recheck, transfers.retry])
+def test_files_that_an_operator_sends_back_get_the_next_free_connections(backlog, operation):
+    stuck = Transfer.objects.filter(path__in=["3.mp4", "5.mp4"])
+    step = Step.COPYING if operation is transfers.retry else Step.QUARANTINED
+    stuck.update(step=step, due_at=None, created_at=Now() - timedelta(minutes=1))
+    requested(backlog)
+
+    assert operation(stuck, by="ada") == 2
+    assert Run.objects.count() == 2
+
+    runs.cancel(Run.objects.all())
+    assert requested(backlog) == 4
+    assert stuck.exclude(run_id=None).count() == 2
+
+
 def test_a_partner_with_one_connection_gets_a_run_whatever_another_has(backlog, new_drop, clip):
     requested(backlog)
     other = new_drop("other", connections=1)
